@@ -1,0 +1,1 @@
+"""Many cases at once: finding them, running them, and summing them up."""

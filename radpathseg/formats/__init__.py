@@ -1,0 +1,1 @@
+"""File formats. Nothing outside this package opens an image file."""

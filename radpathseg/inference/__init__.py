@@ -1,0 +1,1 @@
+"""From an image to its labels: prepare, predict in tiles, clean, restore."""

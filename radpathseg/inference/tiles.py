@@ -1,0 +1,161 @@
+"""Predicts in Gaussian-weighted tiles.
+
+A volume gets two passes: tiles that barely overlap find the structures, and then
+overlapping and mirrored tiles are spent only on them.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations, product
+from math import ceil, prod
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from radpathseg.geometry import Box, bounding_box, grown
+from radpathseg.inference.device import Device
+from radpathseg.inference.prepare import BODY_LEVEL, to_unit_rgb
+from radpathseg.model.description import Description, Effort
+from radpathseg.progress import Progress, part
+from radpathseg.tissue import is_glass
+
+BATCH_VOXELS = {"cpu": 2**18, "mps": 2**21, "cuda": 2**23}
+SIGMA_PER_TILE = 1 / 6
+FIRST_PASS_SHARE = 0.4
+FIRST_PASS_WEIGHT = 0.5
+CONTEXT_PER_PATCH = 1 / 12
+"""The second pass reaches this far beyond what the first found."""
+
+Tile = tuple[Box, tuple[int, ...]]
+"""Where it lies, and the axes along which it is mirrored."""
+
+
+def class_probabilities(logits: Tensor, model: Description) -> Tensor:
+    """From (output, k, j, i): the background, the labels, and then objects' cores if any."""
+    scores = logits.to(torch.float32, memory_format=torch.contiguous_format)
+    if not model.is_2d:
+        return scores.softmax(0)
+    count = len(model.labels)
+    # For one label this is its sigmoid; for several it lets them compete.
+    classes = torch.cat([torch.zeros_like(scores[:1]), scores[:count]]).softmax(0)
+    return torch.cat([classes, scores[count:].sigmoid()])
+
+
+def tile_starts(start: int, stop: int, size: int, limit: int, overlap: float) -> list[int]:
+    """Evenly spread tiles of `size` that cover `start` to `stop` and stay within 0 to `limit`."""
+    spare = stop - start - size
+    if spare <= 0:
+        return [min(max(start + spare // 2, 0), limit - size)]
+    steps = ceil(spare / max(int(size * (1 - overlap)), 1))
+    return [start + round(n * spare / steps) for n in range(steps + 1)]
+
+
+def mirrorings(axes: Sequence[int], count: int) -> list[tuple[int, ...]]:
+    """The plain copy first, and then those that differ from it most."""
+    flips = [c for n in range(len(axes), 0, -1) for c in combinations(axes, n)]
+    return [(), *flips][:count]
+
+
+class TiledPrediction:
+    """Sums tiles over one image, which is (channel, k, j, i) and on the device."""
+
+    def __init__(
+        self, network: nn.Module, model: Description, device: Device, image: Tensor
+    ) -> None:
+        self.network, self.model, self.device = network, model, device
+        shape, patch = image.shape[1:], model.preprocessing.patch_kji
+        self.size = tuple(
+            _tile_size(n, min(least, most), most, step)
+            for n, least, most, step in zip(
+                shape, patch, model.tile_kji, model.network.size_step, strict=True
+            )
+        )
+        spare = [max(size - n, 0) for size, n in zip(self.size, shape, strict=True)]
+        self.inside = tuple(slice(s // 2, s // 2 + n) for s, n in zip(spare, shape, strict=True))
+        self.image = F.pad(image, [n for s in spare[::-1] for n in (s // 2, s - s // 2)])
+        self.shape = tuple(self.image.shape[1:])
+        self.sums = image.new_zeros(len(model.labels) + 1 + model.finds_objects, *self.shape)
+        self.weights = image.new_zeros(self.shape)
+        self.gaussian = _gaussian(self.size).to(image.device)
+        self.batch = max(BATCH_VOXELS[image.device.type] // prod(self.size), 1)
+
+    def run(
+        self, effort: Effort, progress: Progress, find: Callable[[Tensor], np.ndarray]
+    ) -> Tensor:
+        """`find` turns the first pass's probabilities into a mask of what is worth a second."""
+        whole = tuple(slice(0, n) for n in self.shape)
+        flips = mirrorings(self.model.preprocessing.mirror_axes, effort.mirrorings)
+        if self.model.is_2d:
+            boxes = [box for box in self._cover(whole, effort.overlap) if not self._is_blank(box)]
+        else:
+            first = [(box, ()) for box in self._cover(whole, 0) if not self._is_blank(box)]
+            self._add(first, FIRST_PASS_WEIGHT, "Finding", part(progress, 0, FIRST_PASS_SHARE))
+            progress = part(progress, FIRST_PASS_SHARE, 1)
+            found = find(self._probabilities())
+            boxes = []
+            if region := bounding_box(found):
+                margins = tuple(
+                    round(n * CONTEXT_PER_PATCH) for n in self.model.preprocessing.patch_kji
+                )
+                region = grown(region, margins, self.shape)
+                boxes = [box for box in self._cover(region, effort.overlap) if found[box].any()]
+        self._add(list(product(boxes, flips)), 1.0, "Segmenting", progress)
+        return self._probabilities()[(slice(None), *self.inside)]
+
+    def _cover(self, region: Box, overlap: float) -> list[Box]:
+        along = (
+            [slice(n, n + size) for n in tile_starts(s.start, s.stop, size, limit, overlap)]
+            for s, size, limit in zip(region, self.size, self.shape, strict=True)
+        )
+        return list(product(*along))
+
+    def _is_blank(self, box: Box) -> bool:
+        """Air, glass, or padding."""
+        tile, kind = self.image[(slice(None), *box)], self.model.preprocessing.normalisation
+        if kind == "rgb":
+            sample = to_unit_rgb(tile[:, :, ::4, ::4].cpu()).movedim(0, -1) * 255
+            return is_glass(sample.numpy())
+        low, high = tile[:, :, ::2, ::2].aminmax()
+        return bool(high < BODY_LEVEL if kind == "window" else high == low)
+
+    def _add(self, tiles: Sequence[Tile], weight: float, stage: str, progress: Progress) -> None:
+        gaussian, done = self.gaussian * weight, 0
+        while done < len(tiles):
+            progress(f"{stage}: tile {done + 1} of {len(tiles)}", done / len(tiles))
+            batch = tiles[done : done + self.batch]
+            try:
+                outputs = self._forward(batch)
+            except torch.OutOfMemoryError:
+                if self.batch == 1:
+                    raise
+                self.batch = max(len(batch) // 2, 1)
+                continue
+            for (box, axes), logits in zip(batch, outputs, strict=True):
+                found = class_probabilities(logits, self.model)
+                found = found.flip([n + 1 for n in axes]) if axes else found
+                self.sums[(slice(None), *box)].addcmul_(found, gaussian)
+                self.weights[box] += gaussian
+            done += len(batch)
+
+    def _forward(self, tiles: Sequence[Tile]) -> Tensor:
+        inputs = [self.image[(slice(None), *box)].movedim(0, -1).flip(axes) for box, axes in tiles]
+        with self.device.autocast():
+            return self.network(torch.stack(inputs).movedim(-1, 1))
+
+    def _probabilities(self) -> Tensor:
+        """A voxel that no tile has reached is background."""
+        self.sums[0].masked_fill_(self.weights == 0, 1e-12)
+        return self.sums / self.weights.clamp(min=1e-12)
+
+
+def _tile_size(size: int, least: int, most: int, step: int) -> int:
+    return min(max(ceil(size / step) * step, least), most)
+
+
+def _gaussian(size: tuple[int, ...]) -> Tensor:
+    k, j, i = (
+        ((torch.arange(n) - (n - 1) / 2) / (n * SIGMA_PER_TILE)).square().mul(-0.5).exp()
+        for n in size
+    )
+    return k[:, None, None] * j[:, None] * i

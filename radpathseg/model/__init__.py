@@ -1,0 +1,1 @@
+"""Model folders: their description, their weights and where they are found."""

@@ -1,0 +1,88 @@
+"""Small 3D layers. Feature maps are (batch, channel, k, j, i), stored channels-last."""
+
+from math import prod
+
+from torch import Tensor, nn
+
+from radpathseg.geometry import Triple
+
+
+class Pointwise(nn.Linear):
+    """A 1x1x1 convolution. `nn.Conv3d` can hang in its bfloat16 backward pass on a CPU."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.movedim(1, -1)).movedim(-1, 1)
+
+
+class Upsample(nn.Module):
+    """A transposed convolution whose kernel equals its stride.
+
+    Written as a linear map and a depth-to-space, because `nn.ConvTranspose3d` gives wrong
+    bfloat16 gradients on a CPU.
+    """
+
+    def __init__(self, channels_in: int, channels_out: int, stride: Triple) -> None:
+        super().__init__()
+        self.stride = stride
+        self.linear = nn.Linear(channels_in, prod(stride) * channels_out, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return depth_to_space(self.linear(x.movedim(1, -1)), self.stride)
+
+
+def depth_to_space(tokens: Tensor, stride: Triple) -> Tensor:
+    """Spread (batch, k, j, i, prod(stride) x channel) tokens into a finer feature map."""
+    batch, depth, height, width, _ = tokens.shape
+    k, j, i = stride
+    x = tokens.view(batch, depth, height, width, k, j, -1).permute(0, 1, 4, 2, 5, 3, 6)
+    return x.reshape(batch, depth * k, height * j, width * i, -1).movedim(-1, 1)
+
+
+def overlapping(stride: Triple) -> Triple:
+    """A kernel that reaches one voxel past its stride on each side."""
+    k, j, i = (n + 2 if n > 1 else 1 for n in stride)
+    return k, j, i
+
+
+def conv(
+    channels_in: int, channels_out: int, kernel: Triple, stride: Triple, *, bias: bool
+) -> nn.Conv3d:
+    """A convolution padded so that the size shrinks by `stride` exactly."""
+    k, j, i = ((size - step + 1) // 2 for size, step in zip(kernel, stride, strict=True))
+    return nn.Conv3d(channels_in, channels_out, kernel, stride, (k, j, i), bias=bias)
+
+
+def conv_block(
+    channels_in: int,
+    channels_out: int,
+    kernel: Triple,
+    stride: Triple = (1, 1, 1),
+    *,
+    activate: bool = True,
+) -> nn.Sequential:
+    """Convolution, batch normalisation and leaky ReLU."""
+    block = nn.Sequential(
+        conv(channels_in, channels_out, kernel, stride, bias=False),
+        nn.BatchNorm3d(channels_out, momentum=0.04),
+    )
+    return block.append(nn.LeakyReLU(inplace=True)) if activate else block
+
+
+class ResidualUnit(nn.Module):
+    """UNETR++'s residual unit: convolutions with a shortcut around them."""
+
+    def __init__(self, channels_in: int, channels_out: int, kernel: Triple, convs: int) -> None:
+        super().__init__()
+        self.convs = nn.Sequential(
+            *(
+                conv_block(
+                    channels_out if n else channels_in, channels_out, kernel, activate=n < convs - 1
+                )
+                for n in range(convs)
+            )
+        )
+        same = channels_in == channels_out
+        self.shortcut = nn.Identity() if same else Pointwise(channels_in, channels_out)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.leaky_relu_(self.convs(x) + self.shortcut(x))

@@ -1,0 +1,1 @@
+"""Trains RadPathSeg models. `radpathseg_training.run.train` is the way in."""

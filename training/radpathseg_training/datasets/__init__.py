@@ -1,0 +1,1 @@
+"""Recognises the layouts that labelled data comes in."""

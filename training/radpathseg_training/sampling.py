@@ -1,0 +1,177 @@
+"""Cuts patches from cached cases. Rotation, scaling, warping and mirroring are one interpolation."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+from torch.nn import functional as F
+from torch.utils.data import Dataset
+
+from radpathseg.networks.losses import IGNORE
+from radpathseg_training.cache import Cache, CachedCase
+from radpathseg_training.intensity import amount, augment_intensity
+from radpathseg_training.plan import Augmentation, Plan
+
+JITTER = 0.3
+"""How far, in patches, a chosen foreground voxel may lie from the patch's centre."""
+ELASTIC_KNOTS = 4
+
+
+class Batch(NamedTuple):
+    image: Tensor
+    classes: Tensor
+    """(batch, plane, k, j, i), as in the cache."""
+    reviewed: Tensor
+
+
+class Patches(Dataset[Batch]):
+    """Batch n depends only on the seed, the process and n, so a resumed run sees the same ones."""
+
+    def __init__(
+        self, cache: Cache, cases: Sequence[CachedCase], plan: Plan, *, augment: bool, rank: int = 0
+    ) -> None:
+        self.cache, self.cases, self.plan, self.rank = cache, cases, plan, rank
+        self.augmentation = plan.augmentation if augment else Augmentation()
+        self.settings = plan.model.preprocessing
+        self.mirror_axes = self.settings.mirror_axes if augment else ()
+
+    def __getitem__(self, step: int) -> Batch:
+        random = np.random.default_rng([self.plan.schedule.seed, self.rank, step])
+        cases = [
+            self.cases[n] for n in random.integers(len(self.cases), size=self.plan.schedule.batch)
+        ]
+        images, classes = zip(*(self._patch(case, random) for case in cases), strict=True)
+        image = torch.stack([x.movedim(0, -1) for x in images]).movedim(-1, 1)
+        return Batch(image, torch.stack(classes), torch.tensor([case.reviewed for case in cases]))
+
+    def _patch(self, case: CachedCase, random: Generator) -> tuple[Tensor, Tensor]:
+        pixels, planes = (self.cache.array(case, kind) for kind in ("image", "classes"))
+        matrix = np.array(case.zoom_kji)[:, None] * self._transform(random)
+        centre = self._centre(case, pixels.shape[1:], np.linalg.norm(matrix, axis=1), random)
+        slicewise = np.allclose(np.abs(matrix[0]), (1, 0, 0)) and not matrix[1:, 0].any()
+        places = self._places(matrix, centre, random, slicewise=slicewise)
+        cut = _cut_slices if slicewise else _cut_volume
+        image, classes = cut(pixels, planes, places)
+        if (kept := amount(self.augmentation.slab, random)) is not None:
+            depth = image.shape[1]
+            count = max(round(kept * depth), 1)
+            first = int(random.integers(depth - count + 1))
+            classes[0, :first] = classes[0, first + count :] = IGNORE
+        seen = classes[0] != IGNORE
+        image = augment_intensity(image, classes[0], self.augmentation, self.settings, random)
+        # Beyond the image, inference pads with 0. Inside, a voxel may be ignored yet visible.
+        if not seen.all() and (kept is not None or IGNORE not in planes[0, ::2, ::4, ::4]):
+            image = image * seen
+        return image, classes
+
+    def _transform(self, random: Generator) -> np.ndarray:
+        """Maps steps in the patch to steps on the model's grid."""
+        chances, flat = self.augmentation, self.plan.model.is_2d
+        matrix = np.eye(3)
+        for chance, (a, b) in (
+            (chances.rotation, (1, 2)),
+            (chances.tilt, (0, 1)),
+            (chances.tilt, (0, 2)),
+        ):
+            if (degrees := amount(chance, random)) is not None and (a or not flat):
+                turn, angle = np.eye(3), np.radians(degrees)
+                turn[a, a] = turn[b, b] = np.cos(angle)
+                turn[a, b], turn[b, a] = -np.sin(angle), np.sin(angle)
+                matrix = turn @ matrix
+        scale = amount(chances.scale, random) or 1.0
+        factors = np.array([scale * (amount(chances.stretch, random) or 1.0) for _ in range(3)])
+        if flat or self.settings.orientation == "acquired":
+            factors[0] = 1
+        for axis in self.mirror_axes:
+            factors[axis] *= random.choice((-1, 1))
+        spacing = np.ones(3) if flat else np.array(self.settings.spacing_mm_kji)
+        return matrix * factors * spacing / spacing[:, None]
+
+    def _centre(
+        self, case: CachedCase, shape: tuple[int, ...], zoom: np.ndarray, random: Generator
+    ) -> np.ndarray:
+        """The patch lies inside the case, or holds all of it, as tiles do in inference."""
+        last = np.array(shape) - 1.0
+        half = (np.array(self.settings.patch_kji) - 1) / 2 * zoom
+        points = self.cache.array(case, "points")
+        if len(points) and random.random() < self.plan.schedule.foreground:
+            centre = (
+                points[random.integers(len(points)), 1:] + random.uniform(-2, 2, 3) * JITTER * half
+            )
+        else:
+            centre = random.uniform(0.5 * half, np.maximum(last - 0.5 * half, 0.5 * half))
+        low, high = np.minimum(half, last - half), np.maximum(half, last - half)
+        centre = np.where(2 * half > last, random.uniform(low, high), centre.clip(low, high))
+        return np.round(centre - half) + half
+
+    def _places(
+        self, matrix: np.ndarray, centre: np.ndarray, random: Generator, *, slicewise: bool
+    ) -> Tensor:
+        """(3, k, j, i): where in the case each voxel of the patch lies."""
+        patch = self.settings.patch_kji
+        k, j, i = (
+            torch.tensor(
+                matrix[:, n, None] * (np.arange(size) - (size - 1) / 2), dtype=torch.float32
+            )
+            for n, size in enumerate(patch)
+        )
+        k = k + torch.tensor(centre, dtype=torch.float32)[:, None]
+        places = (k[:, :, None] + j[:, None])[..., None] + i[:, None, None]
+        if (voxels := amount(self.augmentation.elastic, random)) is not None:
+            knots = random.normal(
+                0, voxels, (3, 1 if slicewise else ELASTIC_KNOTS, *[ELASTIC_KNOTS] * 2)
+            )
+            warp = F.interpolate(
+                torch.tensor(knots, dtype=torch.float32),
+                patch[1:],
+                mode="bicubic",
+                align_corners=True,
+            )
+            if slicewise:
+                places[1:] += warp[1:]
+            else:
+                planes = warp.flatten(2)[None]
+                size = (patch[0], planes.shape[-1])
+                places += F.interpolate(planes, size, mode="bilinear", align_corners=True).view_as(
+                    places
+                )
+        return places
+
+
+def _cut_slices(pixels: np.ndarray, planes: np.ndarray, places: Tensor) -> tuple[Tensor, Tensor]:
+    """Every slice is sampled alike, so they go through the quicker 2D interpolation as channels."""
+    wanted = places[0, :, 0, 0].round().long().numpy()
+    present = wanted.clip(0, pixels.shape[1] - 1)
+    box, grid = _window(places[1:, 0], pixels.shape[2:])
+    stacks = (np.asarray(a[(slice(None), present, *box)]) for a in (pixels, planes))
+    image, classes = _sample(*(a.reshape(-1, *a.shape[2:]) for a in stacks), grid=grid)
+    image, classes = (t.unflatten(0, (-1, len(wanted))) for t in (image, classes))
+    classes[:, torch.from_numpy(wanted != present)] = IGNORE
+    return image, classes
+
+
+def _cut_volume(pixels: np.ndarray, planes: np.ndarray, places: Tensor) -> tuple[Tensor, Tensor]:
+    box, grid = _window(places, pixels.shape[1:])
+    return _sample(pixels[(slice(None), *box)], planes[(slice(None), *box)], grid=grid)
+
+
+def _window(places: Tensor, shape: tuple[int, ...]) -> tuple[list[slice], Tensor]:
+    """The part of the case that is needed, and the places within it as `grid_sample` takes them."""
+    box, axes = [], []
+    for along, size in zip(places, shape, strict=True):
+        lowest, highest = along.aminmax()
+        start = min(max(int(lowest), 0), size - 1)
+        stop = max(min(int(highest) + 2, size), start + 1)
+        box.append(slice(start, stop))
+        axes.append((along - (start - 0.5)).mul_(2 / (stop - start)).sub_(1))
+    return box, torch.stack(axes[::-1], dim=-1)[None]
+
+
+def _sample(*arrays: np.ndarray, grid: Tensor) -> tuple[Tensor, Tensor]:
+    pixels, planes = (torch.from_numpy(np.array(a)).float()[None] for a in arrays)
+    image = F.grid_sample(pixels, grid, "bilinear", "border", align_corners=False)
+    classes = F.grid_sample(planes.sub_(IGNORE), grid, "nearest", "zeros", align_corners=False)
+    return image[0], classes[0].add_(IGNORE).to(torch.uint8)
