@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from radpathseg.errors import RadPathSegError
-from radpathseg.geometry import Geometry, box_shape
+from radpathseg.geometry import Box, Geometry, box_shape
 from radpathseg.image import Image
 from radpathseg.segmentation import Mask
 
@@ -20,6 +20,13 @@ def shares_pixels(a: Geometry, b: Geometry) -> bool:
     if a.shape_kji != b.shape_kji:
         return False
     return bool((np.sum(a.steps_kji * b.steps_kji, axis=1)[1:] > 0).all()) or a.same_grid(b)
+
+
+def place_within(part: Geometry, whole: Geometry) -> Box | None:
+    """The indices of `part` in `whole`, if it is only cropped or padded."""
+    start = whole.to_kji(part.to_ras(np.zeros(3))).round().astype(int).tolist()
+    box = tuple(slice(s, s + n) for s, n in zip(start, part.shape_kji, strict=True))
+    return box if whole.cropped(box).same_grid(part) else None
 
 
 def aligned_image(image: Image, target: Geometry) -> Image:
@@ -37,6 +44,8 @@ def aligned_mask(mask: Mask, source: Geometry, target: Geometry) -> Mask:
         return mask
     _require_overlap(source, target, "The two segmentations")
     part = source.cropped(mask.box)
+    if source.calibrated and (box := place_within(part, target)):
+        return Mask(box, mask.inside)
     corners = target.to_kji(part.to_ras(part.corners_kji(margin=0.5)))
     low, high = np.floor(corners.min(axis=0)), np.ceil(corners.max(axis=0)) + 1
     box = tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))

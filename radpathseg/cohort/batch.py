@@ -45,9 +45,7 @@ class Batch:
     microns_per_pixel: float | None = None
     options: Options = field(default_factory=Options)
 
-    def run(
-        self, shard: tuple[int, int], progress: Progress, only: Sequence[str] = ()
-    ) -> list[CaseRecord]:
+    def run(self, shard: tuple[int, int], progress: Progress) -> list[CaseRecord]:
         """Returns the records of this shard. The tables cover every shard that has run so far."""
         number, count = shard
         if not 1 <= number <= count:
@@ -55,10 +53,10 @@ class Batch:
         self._claim_output()
         cases = find_cases(self.folder, self.model.description)
         truths = find_truth(self.truth, cases) if self.truth else {}
-        own = [case for case in cases[number - 1 :: count] if not only or case.name in only]
+        own = cases[number - 1 :: count]
         prints = {case.name: self._fingerprint(case, truths.get(case.name, ())) for case in own}
         todo = [case for case in own if not self._is_current(case, prints[case.name])]
-        if count == 1 and not only:
+        if count == 1:
             for folder in (self.output, self.output / RECORDS_FOLDER):
                 remove_partial_files(folder)
         with ThreadPoolExecutor(1) as reader:
@@ -74,9 +72,20 @@ class Batch:
                     case, reading.result(), truths.get(case.name), prints[case.name], stage
                 )
         records = {c.name: r for c in cases if (r := read_record(self.output, c.name))}
-        if not only:
-            write_tables(self.output, list(records.values()), self.model.description, len(cases))
+        write_tables(self.output, list(records.values()), self.model.description, len(cases))
         return [records[case.name] for case in own]
+
+    def current_record(self, case: Case) -> CaseRecord | None:
+        current = self._is_current(case, self._fingerprint(case, ()))
+        return read_record(self.output, case.name) if current else None
+
+    def ensure(self, case: Case, progress: Progress) -> CaseRecord:
+        """Segment one case without truth, unless that is done."""
+        if record := self.current_record(case):
+            return record
+        self._claim_output()
+        self._run_case(case, self._read(case), None, self._fingerprint(case, ()), progress)
+        return read_record(self.output, case.name) or CaseRecord(case.name, "Its record is lost.")
 
     def _claim_output(self) -> None:
         endings = {e for formats in FORMATS.values() for e in formats} - {".sr.dcm"}

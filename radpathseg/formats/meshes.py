@@ -33,7 +33,7 @@ def write_stl(path: Path, segments: Sequence[Segment], geometry: Geometry) -> No
     """All segments in one file, in LPS millimetres as Slicer writes them."""
     together = vtkAppendPolyData()
     for segment in _present(segments):
-        together.AddInputData(_surface(segment, LPS_TO_RAS @ geometry.ijk_to_ras))
+        together.AddInputData(surface_of(segment, LPS_TO_RAS @ geometry.ijk_to_ras))
     writer = vtkSTLWriter()
     writer.SetInputConnection(together.GetOutputPort())
     writer.SetFileTypeToBinary()
@@ -50,7 +50,7 @@ def write_gltf(path: Path, segments: Sequence[Segment], geometry: Geometry) -> N
     present = _present(segments)
     for segment in present:
         mapper, actor = vtkPolyDataMapper(), vtkActor()
-        mapper.SetInputData(_surface(segment, RAS_TO_GLTF @ geometry.ijk_to_ras))
+        mapper.SetInputData(surface_of(segment, RAS_TO_GLTF @ geometry.ijk_to_ras))
         actor.SetMapper(mapper)
         actor.GetProperty().SetColor(*(c / 255 for c in segment.label.color))
         renderer.AddActor(actor)
@@ -71,7 +71,7 @@ def _present(segments: Sequence[Segment]) -> list[Segment]:
     return present
 
 
-def _surface(segment: Segment, ijk_to_space: np.ndarray) -> Any:
+def surface_of(segment: Segment, ijk_to_space: np.ndarray) -> Any:
     inside = np.pad(segment.mask.inside, 1).view(np.uint8)
     image = vtkImageData()
     image.SetDimensions(*inside.shape[::-1])
@@ -86,4 +86,6 @@ def _surface(segment: Segment, ijk_to_space: np.ndarray) -> Any:
     normals = vtkPolyDataNormals(
         splitting=False, flip_normals=bool(np.linalg.det(ijk_to_space) < 0)
     )
-    return (cubes >> smooth >> vtkTransformPolyDataFilter(transform=transform) >> normals)()
+    cubes >> smooth >> vtkTransformPolyDataFilter(transform=transform) >> normals
+    normals.Update()
+    return normals.GetOutput()

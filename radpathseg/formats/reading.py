@@ -3,9 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from radpathseg.alignment import aligned_mask
+from radpathseg.alignment import aligned_mask, place_within
 from radpathseg.errors import RadPathSegError
 from radpathseg.files import ending
 from radpathseg.formats import itk, pictures, seg_nrrd
@@ -114,9 +112,7 @@ def _require_present(path: Path) -> None:
 
 
 def _uncropped(layer: Segmentation, reference: Geometry) -> Segmentation:
-    start = reference.to_kji(layer.geometry.to_ras(np.zeros(3))).round().astype(int).tolist()
-    box = tuple(slice(s, s + n) for s, n in zip(start, layer.geometry.shape_kji, strict=True))
-    if not reference.cropped(box).same_grid(layer.geometry):
+    if place_within(layer.geometry, reference) is None:
         return layer
     source = replace(layer.geometry, calibrated=True)
     target = replace(reference, calibrated=True)

@@ -15,8 +15,8 @@ def as_csv(records: Iterable[Record]) -> str:
     rows = list(records)
     text = io.StringIO()
     writer = csv.DictWriter(text, _columns(rows))
-    writer.writeheader()
-    writer.writerows({key: _safe(value) for key, value in row.items()} for row in rows)
+    writer.writerow({key: as_cell(key) for key in writer.fieldnames})
+    writer.writerows({key: as_cell(value) for key, value in row.items()} for row in rows)
     return "\ufeff" + text.getvalue()
 
 
@@ -47,7 +47,7 @@ def _columns(rows: list[Record]) -> list[str]:
     return list({key: None for row in rows for key in row})
 
 
-def _safe(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
     if isinstance(value, tuple | list):
         value = shown(value)
     if isinstance(value, float):

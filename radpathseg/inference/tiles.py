@@ -89,19 +89,35 @@ class TiledPrediction:
         if self.model.is_2d:
             boxes = [box for box in self._cover(whole, effort.overlap) if not self._is_blank(box)]
         else:
-            first = [(box, ()) for box in self._cover(whole, 0) if not self._is_blank(box)]
+            searched = self._searched()
+            first = [(box, ()) for box in self._cover(searched, 0) if not self._is_blank(box)]
             self._add(first, FIRST_PASS_WEIGHT, "Finding", part(progress, 0, FIRST_PASS_SHARE))
             progress = part(progress, FIRST_PASS_SHARE, 1)
             found = find(self._probabilities())
-            boxes = []
-            if region := bounding_box(found):
-                margins = tuple(
-                    round(n * CONTEXT_PER_PATCH) for n in self.model.preprocessing.patch_kji
-                )
-                region = grown(region, margins, self.shape)
-                boxes = [box for box in self._cover(region, effort.overlap) if found[box].any()]
+            region = self._worth_refining(found, searched)
+            covering = self._cover(region, effort.overlap) if region else []
+            boxes = [box for box in covering if found[box].any()]
         self._add(list(product(boxes, flips)), 1.0, "Segmenting", progress)
         return self._probabilities()[(slice(None), *self.inside)]
+
+    def _searched(self) -> Box:
+        """As few tiles as leave no more than the allowed rim, in the middle."""
+        rims = self.model.inference.unsearched_kji
+        spans = (
+            min(max(ceil((n - 2 * rim) / size), 1) * size, n)
+            for n, rim, size in zip(self.shape, rims, self.size, strict=True)
+        )
+        return tuple(slice((n - s) // 2, (n - s) // 2 + s) for n, s in zip(self.shape, spans, strict=True))
+
+    def _worth_refining(self, found: np.ndarray, searched: Box) -> Box | None:
+        box = bounding_box(found)
+        if box is None:
+            return None
+        margins = tuple(round(n * CONTEXT_PER_PATCH) for n in self.model.preprocessing.patch_kji)
+        return tuple(
+            slice(s.start if s.start > seen.start else 0, s.stop if s.stop < seen.stop else n)
+            for s, seen, n in zip(grown(box, margins, self.shape), searched, self.shape, strict=True)
+        )
 
     def _cover(self, region: Box, overlap: float) -> list[Box]:
         along = (

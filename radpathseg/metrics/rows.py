@@ -69,7 +69,8 @@ def means(rows: Sequence[Row]) -> dict[str, Any]:
     }
     for key in AVERAGED:
         values = [value for row in counted if (value := getattr(row, key)) is not None]
-        summary[key] = fmean(values) if values else None
+        if values or not key.startswith(ONLY_FOR_OBJECTS):
+            summary[key] = fmean(values) if values else None
     return summary | ({"unit": rows[0].unit} if rows else {})
 
 

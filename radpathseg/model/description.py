@@ -97,6 +97,12 @@ class Inference(Strict):
     best: Effort = Effort(0.5, 8)
     tile_kji: Triple | None = None
     """The largest tile, for a network that does as well on tiles larger than its patch."""
+    unsearched_kji: Triple = (0, 0, 0)
+    """A rim of this many voxels, which the first pass may leave out because nothing lies
+    only there. The second pass still follows a structure into it."""
+
+    def __post_init__(self) -> None:
+        require(min(self.unsearched_kji) >= 0, "unsearched_kji cannot be negative")
 
 
 @dataclass(frozen=True)

@@ -216,6 +216,8 @@ def _inherited(
     if [c.modality for c in channels] != [c.modality for c in base.channels]:
         model["preprocessing"] |= planned["preprocessing"]
     if any(label not in base.labels for label in labels) and not base.is_2d:
-        model["preprocessing"]["mirror_axes"] = ()  # A new label may have a side.
+        # A new label may have a side, and may lie anywhere.
+        model["preprocessing"]["mirror_axes"] = ()
+        model["inference"]["unsearched_kji"] = (0, 0, 0)
     credit = {key: model["card"][key] for key in ("credit", "terms")}
     return model | {"network": model["network"] | {"replace": True}, "card": credit}

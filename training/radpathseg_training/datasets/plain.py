@@ -6,10 +6,8 @@ from pathlib import Path
 
 from radpathseg.files import ending, stem, visible
 from radpathseg.pairing import case_key
+from radpathseg.training_set import PARTIAL_MARK
 from radpathseg_training.datasets.cases import Dataset, image_files
-
-PARTIAL_MARK = ".reviewed"
-"""A label file named case.reviewed.seg.nrrd speaks only for the segments that it lists."""
 
 
 def plain(root: Path) -> Dataset | None:
@@ -30,6 +28,8 @@ def plain(root: Path) -> Dataset | None:
         found, partners = images[key], labels[key]
         if not partners:
             data.faults.append(f"{found[0].name}: no file in labels/ has its name.")
+        elif not found and stem(partners[0]).endswith(PARTIAL_MARK):
+            continue  # Adding it was interrupted, or its image was taken out.
         elif not found:
             data.faults.append(f"{partners[0].name}: no file in images/ has its name.")
         elif len(partners) > 1 or len({ending(path) for path in found}) > 1:

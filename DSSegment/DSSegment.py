@@ -1,0 +1,72 @@
+"""The DSSegment module: organs and tumours in CT and MRI, with DS-UNETR++."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+from slicer.ScriptedLoadableModule import (
+    ScriptedLoadableModule,
+    ScriptedLoadableModuleTest,
+    ScriptedLoadableModuleWidget,
+)
+
+# An installed extension has the packages beside this file, and a source folder one level up.
+_ROOT = next(p for p in Path(__file__).resolve().parents if (p / "radpathseg_slicer").is_dir())
+if str(_ROOT) not in sys.path:
+    sys.path.append(str(_ROOT))
+
+DIMENSIONS = 3
+HELP = """
+<p>Segments abdominal organs in CT, the heart in cine MRI, and brain tumours. Choose a model and
+a volume, and click <b>Segment</b>.</p>
+<p><b>Compare</b> scores the result against ground truth. <b>Review</b> leads you to the places
+where the model is unsure, <b>Correct</b> has the Segment Editor, and <b>Teach</b> trains a new
+model on your corrections. Segments that you edited are never overwritten, and nothing leaves
+this computer.</p>
+<p>For research use; not a medical device.</p>
+"""
+
+
+class DSSegment(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        ScriptedLoadableModule.__init__(self, parent)
+        from radpathseg.resources import RESOURCES
+        from radpathseg_slicer.samples import register_phantom
+
+        parent.title = "DSSegment"
+        parent.categories = ["Segmentation"]
+        parent.dependencies = ["Segmentations", "Sequences", "Markups", "Plots"]
+        parent.contributors = ["The RadPathSeg project"]
+        parent.helpText = HELP
+        parent.acknowledgementText = (
+            "The network is DS-UNETR++. Each model's card credits its data."
+        )
+        parent.icon = qt.QIcon(str(RESOURCES / "Icons" / "DSSegment.png"))
+        slicer.app.connect("startupCompleted()", lambda: register_phantom(DIMENSIONS))
+
+
+class DSSegmentWidget(ScriptedLoadableModuleWidget):
+    def setup(self) -> None:
+        ScriptedLoadableModuleWidget.setup(self)
+        from radpathseg_slicer.panel.panel import Panel
+
+        self.panel = Panel("DSSegment", DIMENSIONS, self.layout)
+
+    def enter(self) -> None:
+        self.panel.enter()
+
+    def exit(self) -> None:
+        self.panel.leave()
+
+    def cleanup(self) -> None:
+        self.panel.close()
+
+
+class DSSegmentTest(ScriptedLoadableModuleTest):
+    def runTest(self) -> None:
+        from radpathseg_slicer.samples import self_test
+
+        dice = self_test(slicer.util.getModuleWidget("DSSegment").panel)
+        self.delayDisplay(f"The test passed: Dice {dice:.2f} on a phantom, which is not accuracy.")

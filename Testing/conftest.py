@@ -1,0 +1,62 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+# Two test processes share the cores with their workers.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def application(tmp_path_factory):
+    from standins import application
+
+    application.start(tmp_path_factory.mktemp("slicer"))
+    return application
+
+
+@pytest.fixture
+def open_panel(application):
+    import slicer
+    from standins.user import User
+
+    users = []
+
+    def open_one(module, model=None):
+        users.append(User(module))
+        if model:
+            users[-1].pick("model", model)
+        return users[-1]
+
+    yield open_one
+    for user in users:
+        user.widget.cleanup()
+    slicer.mrmlScene.Clear(0)
+
+
+@pytest.fixture(params=["DSSegment", "DRAHistology"])
+def user(request, open_panel):
+    """Each module's panel, with its phantom as the input. `user.structure` is one of its labels."""
+    from radpathseg_slicer.samples import PHANTOMS, load_phantom
+
+    dimensions = 3 if request.param == "DSSegment" else 2
+    user = open_panel(request.param, PHANTOMS[dimensions][0])
+    user.volume, user.truth = load_phantom(dimensions)
+    user.structure = "left ventricle" if dimensions == 3 else "gland"
+    user.corner = (slice(0, 1), slice(2, 22), slice(2, 22))
+    user.choose("input0", user.volume)
+    return user
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line. Returns its status, its output and its messages."""
+    from radpathseg.cli import main
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run

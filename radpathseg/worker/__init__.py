@@ -1,0 +1,1 @@
+"""The process that does all model work for Slicer, and its client."""

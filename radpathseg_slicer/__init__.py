@@ -1,0 +1,1 @@
+"""What the DSSegment and DRAHistology modules share. Nothing here imports torch."""

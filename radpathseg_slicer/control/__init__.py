@@ -1,0 +1,1 @@
+"""The state and the actions behind the panels. Nothing here imports Qt."""

@@ -1,0 +1,123 @@
+"""Puts a model's result into a segmentation node, without touching the user's work."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import slicer
+
+from radpathseg.errors import RadPathSegError
+from radpathseg.files import whole_file
+from radpathseg.geometry import Geometry
+from radpathseg.segmentation import Mask, Segment
+from radpathseg_slicer.scene import segments
+from radpathseg_slicer.scene.nodes import Node, add_node, remove_node
+from radpathseg_slicer.scene.segments import MODELS, Held
+from radpathseg_slicer.scene.volumes import browser_of
+
+
+def source_of(node: Node) -> Node:
+    return node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
+
+
+def segmentations_of(volumes: Sequence[Node]) -> list[Node]:
+    """Those that the user can see and edit."""
+    nodes = slicer.mrmlScene.GetNodesByClass("vtkMRMLSegmentationNode")
+    return [
+        n for n in nodes if not n.GetHideFromEditors() and any(source_of(n) is v for v in volumes)
+    ]
+
+
+def new_segmentation(volume: Node, name: str) -> Node:
+    node = add_node("vtkMRMLSegmentationNode", name)
+    node.CreateDefaultDisplayNodes()
+    link_to_volume(node, volume)
+    return node
+
+
+def link_to_volume(node: Node, volume: Node) -> None:
+    node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+    node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+    node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), volume.GetID())
+
+
+def apply_result(
+    node: Node,
+    held: Sequence[Held],
+    found: Sequence[Segment],
+    volume: Node,
+    geometry: Geometry,
+    *,
+    within: Mask | None = None,
+    replace_edited: bool = False,
+) -> list[str]:
+    """Returns the names of the segments that were kept because the user had worked on them.
+
+    Only segments that a model made for the same label get new voxels, only `within` a region if
+    there is one, and never the voxels of a segment that stays.
+    """
+    targets: dict[str, tuple[Segment, Held | None]] = {}
+    kept = []
+    for segment in found:
+        old = next((h for h in held if h.made_as == segment.label.name), None)
+        if old and old.status != MODELS and not replace_edited:
+            kept.append(old.segment.label.name)
+        else:
+            targets[old.id if old else segments.add_segment(node, segment.label)] = segment, old
+    staying = Mask.joined(h.segment.mask for h in held if h.id not in targets)
+    masks, mixed = {}, set()
+    for id, (segment, old) in targets.items():
+        masks[id] = segment.mask.without(staying)
+        if within is not None and old and (outside := old.segment.mask.without(within)):
+            masks[id] = Mask.joined([masks[id], outside])
+            mixed |= {id} if old.status != MODELS else set()
+    segments.write_masks(node, masks, volume, geometry)
+    for id, mask in masks.items():
+        part = node.GetSegmentation().GetSegment(id)
+        part.SetTag(segments.CHECKSUM_TAG, segments.checksum(mask))
+        segments.set_status(part, segments.EDITED if id in mixed else MODELS)
+    return kept
+
+
+def add_cine_result(
+    volume: Node, frames: Sequence[Sequence[Segment]], geometry: Geometry, name: str
+) -> Node:
+    """A new sequence that plays with the volume's. Returns the node that shows the current frame."""
+    browser = browser_of(volume)
+    images = browser.GetSequenceNode(volume)
+    sequence = add_node("vtkMRMLSequenceNode", name)
+    sequence.SetIndexName(images.GetIndexName())
+    sequence.SetIndexUnit(images.GetIndexUnit())
+    sequence.SetIndexType(images.GetIndexType())
+    for n, found in enumerate(frames):
+        frame = new_segmentation(volume, name)
+        apply_result(frame, [], found, volume, geometry)
+        sequence.SetDataNodeAtValue(frame, images.GetNthIndexValue(n))
+        remove_node(frame)
+    browser.AddSynchronizedSequenceNodeID(sequence.GetID())
+    slicer.modules.sequences.logic().UpdateProxyNodesFromSequences(browser)
+    shown = browser.GetProxyNode(sequence)
+    shown.CreateDefaultDisplayNodes()
+    link_to_volume(shown, volume)
+    browser.SetSaveChanges(sequence, True)  # Otherwise the next frame discards the user's edits.
+    return shown
+
+
+def save_segmentation(node: Node, path: Path, *, compress: bool) -> None:
+    """Through Slicer's own writer, which keeps overlaps, tags and statuses."""
+    storage = slicer.vtkMRMLSegmentationStorageNode()
+    storage.SetUseCompression(compress)
+    with whole_file(path, replace=True) as draft:
+        storage.SetFileName(str(draft))
+        if not storage.WriteData(node):
+            raise OSError("Slicer could not store the segmentation")
+
+
+def load_segmentation(path: Path, volume: Node) -> Node:
+    node = new_segmentation(volume, f"{volume.GetName()} segmentation")
+    storage = slicer.vtkMRMLSegmentationStorageNode()
+    storage.SetFileName(str(path))
+    if not storage.ReadData(node):
+        remove_node(node)
+        raise RadPathSegError(f"{path} cannot be read. Restore it from a copy, or move it away.")
+    link_to_volume(node, volume)
+    return node

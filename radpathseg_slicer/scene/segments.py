@@ -1,0 +1,217 @@
+"""Reads and writes a segmentation node's voxels as the engine's masks."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from vtk.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to_numpy
+
+from radpathseg.alignment import aligned_mask
+from radpathseg.geometry import Geometry, box_shape, relative, union
+from radpathseg.labels import Label, Terminology
+from radpathseg.segmentation import Mask, Segment, label_boxes
+from radpathseg.worker.replies import Surface
+from radpathseg_slicer.scene.nodes import Node, matrix_between
+
+LABELMAP, SURFACE = "Binary labelmap", "Closed surface"
+VALUE_TAG, NAME_TAG, CHECKSUM_TAG = (f"RadPathSeg.{key}" for key in ("Value", "Name", "Checksum"))
+MODELS, EDITED, APPROVED, FLAGGED = range(4)
+"""Slicer's own statuses: not started, in progress, completed and flagged."""
+STATUS_NAMES = ("model's", "edited", "approved", "flagged")
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    """A segment of a node, with its mask on the image's grid."""
+
+    id: str
+    segment: Segment
+    checksum: str
+    status: int
+    made_as: str
+    """The name of the model's label that it was made for; empty for the user's own."""
+
+
+class Reader:
+    """Reads a node again only where its voxels have changed."""
+
+    def __init__(self) -> None:
+        self.layers: dict[Any, dict[int, tuple[Mask, str]]] = {}
+
+    def read(
+        self, node: Node, volume: Node, geometry: Geometry, *, mark_edits: bool = True
+    ) -> list[Held]:
+        """A segment whose voxels are no longer the model's is marked as edited."""
+        segmentation = node.GetSegmentation()
+        if segmentation.GetNumberOfSegments() and not segmentation.ContainsRepresentation(LABELMAP):
+            node.CreateBinaryLabelmapRepresentation()
+        to_volume = matrix_between(node, volume)
+        parts = {id: segmentation.GetSegment(id) for id in segmentation.GetSegmentIDs()}
+        layers, held, values = {}, [], _values(parts)
+        for id, part in parts.items():
+            layer = part.GetRepresentation(LABELMAP)
+            key = layer and (layer.GetMTime(), to_volume.tobytes(), geometry.ijk_to_ras.tobytes())
+            if key not in layers:
+                layers[key] = (
+                    self.layers[key] if key in self.layers else _masks(layer, to_volume, geometry)
+                )
+            mask, digest = layers[key].get(
+                part.GetLabelValue(), (Mask.empty(), checksum(Mask.empty()))
+            )
+            if mark_edits and status_of(part) == MODELS and digest != tag(part, CHECKSUM_TAG):
+                set_status(part, EDITED)
+            red, green, blue = (round(255 * c) for c in part.GetColor())
+            terminology = Terminology.from_slicer(tag(part, "TerminologyEntry"))
+            label = Label(values[id], part.GetName() or "", (red, green, blue), terminology)
+            held.append(
+                Held(id, Segment(label, mask), digest, status_of(part), tag(part, NAME_TAG))
+            )
+        self.layers = layers
+        return held
+
+
+def stamp(node: Node) -> tuple[Any, ...]:
+    """Changes whenever a segment's voxels, name or status do."""
+    segmentation = node.GetSegmentation()
+    parts = [segmentation.GetNthSegment(n) for n in range(segmentation.GetNumberOfSegments())]
+    layers = (part.GetRepresentation(LABELMAP) for part in parts)
+    return node, *(part.GetMTime() for part in parts), *(x.GetMTime() for x in layers if x)
+
+
+def checksum(mask: Mask) -> str:
+    return f"{zlib.crc32(np.packbits(mask.inside).data, zlib.crc32(repr(mask.box).encode())):08x}"
+
+
+def tag(part: Any, name: str) -> str:
+    value = vtk.reference("")
+    return str(value.get()) if part.GetTag(name, value) else ""
+
+
+def status_of(part: Any) -> int:
+    return slicer.vtkSlicerSegmentationsModuleLogic.GetSegmentStatus(part)
+
+
+def set_status(part: Any, status: int) -> None:
+    slicer.vtkSlicerSegmentationsModuleLogic.SetSegmentStatus(part, status)
+
+
+def add_segment(node: Node, label: Label) -> str:
+    """An empty segment for one of a model's labels."""
+    part, segmentation = slicer.vtkSegment(), node.GetSegmentation()
+    part.SetName(label.name)
+    part.SetColor(*(c / 255 for c in label.color))
+    if label.terminology:
+        part.SetTag("TerminologyEntry", label.terminology.to_slicer())
+    part.SetTag(VALUE_TAG, str(label.value))
+    part.SetTag(NAME_TAG, label.name)
+    part.AddRepresentation(LABELMAP, slicer.vtkOrientedImageData())
+    wanted = f"Segment_{label.value}"
+    id = segmentation.GenerateUniqueSegmentID() if segmentation.GetSegment(wanted) else wanted
+    segmentation.AddSegment(part, id)
+    return id
+
+
+def write_masks(node: Node, masks: Mapping[str, Mask], volume: Node, geometry: Geometry) -> None:
+    """Give segments new voxels, in one new layer. The masks must not overlap each other."""
+    segmentation = node.GetSegmentation()
+    node.RemoveClosedSurfaceRepresentation()
+    present = [mask.box for mask in masks.values() if mask]
+    box = union(*present) if present else (slice(0, 1),) * 3
+    values = _values({id: segmentation.GetSegment(id) for id in segmentation.GetSegmentIDs()})
+    top = max((values[id] for id in masks), default=1)
+    layer = slicer.vtkOrientedImageData()
+    layer.SetImageToWorldMatrix(
+        slicer.util.vtkMatrixFromArray(matrix_between(volume, node) @ geometry.ijk_to_ras)
+    )
+    layer.SetExtent([n for s in box[::-1] for n in (s.start, s.stop - 1)])
+    layer.AllocateScalars(vtk.VTK_UNSIGNED_CHAR if top < 256 else vtk.VTK_UNSIGNED_SHORT, 1)
+    array = vtk_to_numpy(layer.GetPointData().GetScalars()).reshape(box_shape(box))
+    array[:] = 0
+    for id, mask in masks.items():
+        if mask:
+            np.copyto(
+                array[relative(mask.box, box)], values[id], where=mask.inside, casting="unsafe"
+            )
+
+    kept = [
+        segmentation.GetSegment(id).GetRepresentation(LABELMAP) for id in values if id not in masks
+    ]
+    for id in masks:
+        part = segmentation.GetSegment(id)
+        old = part.GetRepresentation(LABELMAP)
+        if any(old is other for other in kept) and (voxels := _voxels(old)) is not None:
+            voxels[voxels == part.GetLabelValue()] = 0  # It leaves a layer that others stay in.
+            old.GetPointData().GetScalars().Modified()
+        part.SetLabelValue(values[id])
+        part.AddRepresentation(LABELMAP, layer)
+    for id in masks:
+        segmentation.InvokeEvent(slicer.vtkSegmentation.RepresentationModified, id)
+    layer.Modified()
+
+
+def attach_surfaces(node: Node, surfaces: Mapping[str, Surface | None]) -> None:
+    """Surfaces that the worker built; Slicer's own conversion would stall the window."""
+    segmentation = node.GetSegmentation()
+    for id, surface in surfaces.items():
+        mesh = vtk.vtkPolyData()
+        if surface is not None:
+            points, triangles = vtk.vtkPoints(), vtk.vtkCellArray()
+            points.SetData(numpy_to_vtk(surface.points, deep=True))
+            triangles.SetData(
+                3, numpy_to_vtkIdTypeArray(surface.triangles.astype(np.int64), deep=True)
+            )
+            mesh.SetPoints(points)
+            mesh.SetPolys(triangles)
+            mesh.GetPointData().SetNormals(numpy_to_vtk(surface.normals, deep=True))
+        segmentation.GetSegment(id).AddRepresentation(SURFACE, mesh)
+    segmentation.InvokeEvent(slicer.vtkSegmentation.ContainedRepresentationNamesModified)
+    node.GetDisplayNode().SetPreferredDisplayRepresentationName3D(SURFACE)
+    node.GetDisplayNode().Modified()
+
+
+def _values(parts: Mapping[str, Any]) -> dict[str, int]:
+    """A distinct value for each segment: the model's, else its own, else the next free one."""
+    values: dict[str, int] = {}
+    for wish in (lambda p: int(tag(p, VALUE_TAG) or 0), lambda p: p.GetLabelValue()):
+        for id, part in parts.items():
+            if id not in values and wish(part) > 0 and wish(part) not in values.values():
+                values[id] = wish(part)
+    for id in (id for id in parts if id not in values):
+        values[id] = max(values.values(), default=0) + 1
+    return values
+
+
+def _voxels(layer: Any) -> np.ndarray | None:
+    scalars = layer.GetPointData().GetScalars() if layer else None
+    if scalars is None or layer.IsEmpty():
+        return None
+    return vtk_to_numpy(scalars).reshape(layer.GetDimensions()[::-1])
+
+
+def _masks(layer: Any, to_volume: np.ndarray, geometry: Geometry) -> dict[int, tuple[Mask, str]]:
+    voxels = _voxels(layer)
+    if voxels is None:
+        return {}
+    matrix = vtk.vtkMatrix4x4()
+    layer.GetImageToWorldMatrix(matrix)
+    own = Geometry(voxels.shape, to_volume @ slicer.util.arrayFromVTKMatrix(matrix))
+    own = own.cropped(
+        tuple(slice(s, s + n) for s, n in zip(layer.GetExtent()[4::-2], voxels.shape, strict=True))
+    )
+    if voxels.dtype.kind == "f":
+        voxels = voxels.astype(np.uint16)
+    return masks_of(voxels, own, geometry)
+
+
+def masks_of(voxels: np.ndarray, own: Geometry, geometry: Geometry) -> dict[int, tuple[Mask, str]]:
+    """Each value's mask on `geometry`, and its checksum. All nodes have a place in the scene."""
+    own, geometry = (replace(g, calibrated=True) for g in (own, geometry))
+    masks = {
+        value: aligned_mask(Mask(box, voxels[box] == value), own, geometry)
+        for value, box in label_boxes(voxels).items()
+    }
+    return {value: (mask, checksum(mask)) for value, mask in masks.items()}
