@@ -22,17 +22,29 @@ def slices_of(image, modality="CT", number=2, description="Abdomen", **tags):
         d.file_meta = FileMetaDataset()
         d.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
         d.SpecificCharacterSet = "ISO_IR 100"
-        d.SOPClassUID, d.SOPInstanceUID, d.Modality = CLASSES[modality], uid.generate_uid(), modality
+        d.SOPClassUID, d.SOPInstanceUID, d.Modality = (
+            CLASSES[modality],
+            uid.generate_uid(),
+            modality,
+        )
         d.PatientName, d.PatientID = "Müller^Test", "ID-4711"
         d.StudyInstanceUID, d.SeriesInstanceUID = STUDY, series
         d.FrameOfReferenceUID, d.PositionReferenceIndicator = FRAME_OF_REFERENCE, ""
-        d.SeriesNumber, d.SeriesDescription, d.InstanceNumber = number, description, len(image.array) - k
+        d.SeriesNumber, d.SeriesDescription, d.InstanceNumber = (
+            number,
+            description,
+            len(image.array) - k,
+        )
         d.ImageType = ["ORIGINAL", "PRIMARY", "AXIAL"]
         position = image.geometry.to_ras(np.array([k, 0, 0])) * (-1, -1, 1)
         d.ImagePositionPatient = position.round(4).tolist()
-        d.ImageOrientationPatient = np.r_[steps[2] / spacing[2], steps[1] / spacing[1]].round(8).tolist()
+        d.ImageOrientationPatient = (
+            np.r_[steps[2] / spacing[2], steps[1] / spacing[1]].round(8).tolist()
+        )
         d.PixelSpacing, d.SliceThickness = np.round(spacing[1:], 6).tolist(), round(spacing[0], 4)
-        d.set_pixel_data((plane - intercept).astype(np.int16), "MONOCHROME2", 16, generate_instance_uid=False)
+        d.set_pixel_data(
+            (plane - intercept).astype(np.int16), "MONOCHROME2", 16, generate_instance_uid=False
+        )
         d.RescaleSlope, d.RescaleIntercept = 1, intercept
         d.update(tags)
         datasets.append(d)
@@ -64,9 +76,16 @@ def enhanced(datasets):
         PixelValueTransformationSequence=item(RescaleSlope=1, RescaleIntercept=d.RescaleIntercept),
     )
     d.PerFrameFunctionalGroupsSequence = [
-        item(PlanePositionSequence=item(ImagePositionPatient=s.ImagePositionPatient))[0] for s in datasets
+        item(PlanePositionSequence=item(ImagePositionPatient=s.ImagePositionPatient))[0]
+        for s in datasets
     ]
-    for key in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "RescaleSlope", "RescaleIntercept"):
+    for key in (
+        "ImagePositionPatient",
+        "ImageOrientationPatient",
+        "PixelSpacing",
+        "RescaleSlope",
+        "RescaleIntercept",
+    ):
         delattr(d, key)
     d.set_pixel_data(np.stack([s.pixel_array for s in datasets]), "MONOCHROME2", 16)
     return d

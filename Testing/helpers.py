@@ -93,7 +93,12 @@ def brain():
     inside = ((k - 32) / 29) ** 2 + ((j - 44) / 41) ** 2 + ((i - 38) / 34) ** 2 < 1
     radius = np.sqrt((k - 34) ** 2 + (j - 36) ** 2 + (i - 25) ** 2)
     random = np.random.default_rng(0)
-    levels = {"flair": (150, 170, 200), "t1": (60, 85, 85), "t1ce": (60, 230, 90), "t2": (230, 160, 190)}
+    levels = {
+        "flair": (150, 170, 200),
+        "t1": (60, 85, 85),
+        "t1ce": (60, 230, 90),
+        "t2": (230, 160, 190),
+    }
     return [
         Image(
             ((np.select([radius < 5, radius < 8, radius < 13], own, 100) + random.normal(0, 12, k.shape)).clip(1) * inside).astype(np.int16),
@@ -111,7 +116,11 @@ def blob_case(seed, shape=(16, 32, 32), values=(2, 7)):
     for value in values:
         centre = random.uniform(0.25, 0.75, 3) * (np.array(shape) - 1)
         labels[np.linalg.norm(points - centre, axis=-1) < 6] = value
-    voxels = random.normal(100, 5, shape) + 60 * (labels == values[0]) - 60 * (labels == values[-1]) * (len(values) > 1)
+    voxels = (
+        random.normal(100, 5, shape)
+        + 60 * (labels == values[0])
+        - 60 * (labels == values[-1]) * (len(values) > 1)
+    )
     geometry = Geometry(shape, np.diag([1.0, 1.0, 1.0, 1.0]))
     return Image(voxels.astype(np.float32), geometry), Image(labels, geometry)
 

@@ -84,11 +84,15 @@ def test_conv_fusion_follows_equation_8():
 def test_gdscam_follows_equations_9_and_10():
     module = randomised(GDSCAM(8, CONFIG))
     maps = torch.randn(1, 8, 2, 2, 2), torch.randn(1, 8, 1, 1, 2)
-    for branch, own, other, got in zip((module.dense, module.sparse), maps, maps[::-1], module(*maps), strict=True):
+    for branch, own, other, got in zip(
+        (module.dense, module.sparse), maps, maps[::-1], module(*maps), strict=True
+    ):
         layer, tokens = branch.transformer, own[0].flatten(1).T
         x = torch.cat([other[0].flatten(1).mean(1)[None], tokens])
         attention = layer.self_attn
-        q, k, v = F.linear(layer.norm1(x), attention.in_proj_weight, attention.in_proj_bias).chunk(3, 1)
+        q, k, v = F.linear(layer.norm1(x), attention.in_proj_weight, attention.in_proj_bias).chunk(
+            3, 1
+        )
         heads = [(q[:, h] @ k[:, h].T / 2).softmax(1) @ v[:, h] for h in (slice(0, 4), slice(4, 8))]
         x = x + attention.out_proj(torch.cat(heads, 1))
         x = x + layer.linear2(F.gelu(layer.linear1(layer.norm2(x))))
@@ -109,7 +113,10 @@ def test_light_detail_sums_the_image_and_the_decoder_at_each_voxel():
         row = ((j % 2) * 2 + i % 2) * 2 + c
         window = padded[j // 2 * 2 :, i // 2 * 2 :][:4, :4]
         value = layer.from_decoder(decoded[0, :, 0, j // 2, i // 2])[row]
-        close(got[0, c, 0, j, i], F.leaky_relu(value + (window * layer.from_image.weight[row, 0, 0]).sum()))
+        close(
+            got[0, c, 0, j, i],
+            F.leaky_relu(value + (window * layer.from_image.weight[row, 0, 0]).sum()),
+        )
 
 
 def literal_shift(shift, x, axis, restore):
@@ -147,7 +154,8 @@ def literal_regions(values, config):
             near = [n for n, (_, y, x) in enumerate(centres) if max(abs(y - j), abs(x - i)) <= s]
             local = config.search == "local"
             distances = {
-                n: ((float(values[j, i]) - v) / config.compactness) ** 2 + local * ((y - j) ** 2 + (x - i) ** 2) / s**2
+                n: ((float(values[j, i]) - v) / config.compactness) ** 2
+                + local * ((y - j) ** 2 + (x - i) ** 2) / s**2
                 for n, (v, y, x) in enumerate(centres)
                 if n in near or not near or not local
             }
@@ -167,13 +175,18 @@ def test_regional_attention_follows_equations_9_to_14(search):
         regions = literal_regions(values, config)
         assert torch.equal(cluster(values[None], config).argmax(-1).view(9, 12), regions)
         for n in regions.unique():
-            close(got[regions == n, 0], values[regions == n].mean().sigmoid().expand((regions == n).sum()))
+            close(
+                got[regions == n, 0],
+                values[regions == n].mean().sigmoid().expand((regions == n).sum()),
+            )
 
 
 def test_mixer_follows_equation_15():
     mixer, x = randomised(RegionalMixer(10, DRANetConfig())), torch.randn(1, 10, 6, 6)
     pixels = x.movedim(1, -1)
-    close(mixer(x).movedim(1, -1), pixels + mixer.scale * mixer.mlp(pixels) * mixer.attention(pixels))
+    close(
+        mixer(x).movedim(1, -1), pixels + mixer.scale * mixer.mlp(pixels) * mixer.attention(pixels)
+    )
 
 
 REVIEWED, LABELS = torch.ones(2, 4, dtype=torch.bool), torch.eye(4)[1:]
@@ -183,7 +196,10 @@ REVIEWED, LABELS = torch.ones(2, 4, dtype=torch.bool), torch.eye(4)[1:]
 def test_dice_ce_loss_is_monais(pooled):
     logits, classes = torch.randn(2, 4, 3, 5, 5), torch.randint(4, (2, 3, 5, 5), dtype=torch.uint8)
     reference = DiceCELoss(include_background=False, to_onehot_y=True, softmax=True, batch=pooled)
-    close(dice_ce_loss(logits, classes, REVIEWED, LABELS, pooled=pooled), reference(logits, classes[:, None].long()))
+    close(
+        dice_ce_loss(logits, classes, REVIEWED, LABELS, pooled=pooled),
+        reference(logits, classes[:, None].long()),
+    )
 
 
 def test_ignored_voxels_do_not_count():

@@ -40,6 +40,10 @@ def test_a_full_gpu_hands_over_to_the_cpu():
 
 def test_a_model_trained_on_the_gpu_works_on_the_cpu(tmp_path):
     settings = [*TINY, "schedule.steps=200", "schedule.rate=0.01"]
-    radpathseg.train(plain_folder(tmp_path / "data"), tmp_path / "model", settings=settings, device="cuda")
+    radpathseg.train(
+        plain_folder(tmp_path / "data"), tmp_path / "model", settings=settings, device="cuda"
+    )
     image, truth = blob_case(99)
-    assert dice(radpathseg.segment(image, tmp_path / "model", device="cpu").array, truth.array) > 0.7
+    assert (
+        dice(radpathseg.segment(image, tmp_path / "model", device="cpu").array, truth.array) > 0.7
+    )

@@ -31,7 +31,11 @@ shapes = st.tuples(*[st.integers(1, 14)] * 3)
 
 def random_geometry(random, shape):
     matrix = np.eye(4)
-    matrix[:3, :3] = Rotation.random(random_state=random).as_matrix() * random.uniform(0.5, 3, 3) * random.choice((-1, 1), 3)
+    matrix[:3, :3] = (
+        Rotation.random(random_state=random).as_matrix()
+        * random.uniform(0.5, 3, 3)
+        * random.choice((-1, 1), 3)
+    )
     matrix[:3, 3] = random.uniform(-3, 3, 3)
     return Geometry(shape, matrix)
 
@@ -53,12 +57,17 @@ def test_a_resized_grid_spans_the_same_space(random, shape, other):
     assert b.to_ras(b.corners_kji(0.5)) == pytest.approx(a.to_ras(a.corners_kji(0.5)))
 
 
-@given(seeds, st.sampled_from(list(permutations(range(3)))), st.sets(st.integers(0, 2)), st.booleans())
+@given(
+    seeds, st.sampled_from(list(permutations(range(3)))), st.sets(st.integers(0, 2)), st.booleans()
+)
 def test_every_storage_order_gives_the_model_the_same_array(random, order, flips, acquired):
     image = Image(random.normal(size=(3, 5, 7)), random_geometry(random, (3, 5, 7)))
     seen = []
     for each in (image, reoriented(image, order, tuple(flips))):
-        turn, tensor = Orientation.of(each.geometry, acquired=acquired), torch.tensor(each.array.copy())[None]
+        turn, tensor = (
+            Orientation.of(each.geometry, acquired=acquired),
+            torch.tensor(each.array.copy())[None],
+        )
         seen.append(turn.to_model(tensor))
         assert torch.equal(turn.to_image(seen[-1]), tensor)
     assert torch.equal(*seen)
@@ -75,7 +84,9 @@ def test_resampling_is_symmetric_and_keeps_a_constant(random, shape, target):
 @given(seeds, shapes)
 def test_restoring_by_boxes_equals_the_argmax_of_the_whole_interpolation(random, shape):
     target = tuple(3 * n for n in shape)
-    scores = F.interpolate(torch.tensor(random.normal(size=(1, 4, 3, 3, 3))), (8, 9, 10), mode="trilinear")[0]
+    scores = F.interpolate(
+        torch.tensor(random.normal(size=(1, 4, 3, 3, 3))), (8, 9, 10), mode="trilinear"
+    )[0]
     p = (6 * scores).softmax(0).float()
     expected = F.interpolate(p[None], target, mode="trilinear")[0].argmax(0).numpy()
     box = (slice(0, 8), slice(0, 9), slice(0, 10))
@@ -98,7 +109,9 @@ def test_alignment_agrees_with_itk(random):
     source = source.cropped((slice(-4, 5), slice(-5, 5), slice(-5, 6)))
     inside = random.random(source.shape_kji) < 0.5
     reference = to_itk(np.zeros(target.shape_kji, np.uint8), target)
-    expected = sitk.Resample(to_itk(inside.astype(np.uint8), source), reference, interpolator=sitk.sitkNearestNeighbor)
+    expected = sitk.Resample(
+        to_itk(inside.astype(np.uint8), source), reference, interpolator=sitk.sitkNearestNeighbor
+    )
     got = aligned_mask(Mask.of(inside), source, target).within(target.whole)
     assert np.array_equal(got, sitk.GetArrayFromImage(expected))
 
@@ -110,7 +123,9 @@ def test_channels_align_in_space_and_not_by_resizing():
     def ramp(geometry):
         return geometry.to_ras(np.moveaxis(np.indices(geometry.shape_kji), 0, -1)) @ (1, 2, 3)
 
-    assert aligned_image(Image(ramp(coarse), coarse), fine).array == pytest.approx(ramp(fine), abs=1e-3)
+    assert aligned_image(Image(ramp(coarse), coarse), fine).array == pytest.approx(
+        ramp(fine), abs=1e-3
+    )
 
 
 @given(seeds)
@@ -124,7 +139,9 @@ def test_an_roi_at_any_angle_holds_the_voxels_whose_centres_it_holds(random):
 @given(seeds, shapes, st.sampled_from([3, 15, 40]))
 def test_label_boxes_are_scipys(random, shape, top):
     array = (random.integers(0, top + 1, shape) * (random.random(shape) < 0.1)).astype(np.uint8)
-    assert label_boxes(array) == {n: box for n, box in enumerate(ndimage.find_objects(array), 1) if box}
+    assert label_boxes(array) == {
+        n: box for n, box in enumerate(ndimage.find_objects(array), 1) if box
+    }
 
 
 @given(seeds, shapes)

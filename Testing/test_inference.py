@@ -10,7 +10,17 @@ import torch
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from helpers import abdomen, agreement, brain, dice, glands, heart, heart_labels, reoriented, restored
+from helpers import (
+    abdomen,
+    agreement,
+    brain,
+    dice,
+    glands,
+    heart,
+    heart_labels,
+    reoriented,
+    restored,
+)
 from radpathseg import RadPathSegError, engine, segment
 from radpathseg.channels import sequence_of
 from radpathseg.geometry import Geometry
@@ -23,7 +33,12 @@ from radpathseg.model.description import Cleaning, Postprocessing
 from radpathseg.model.folder import open_model
 from radpathseg.registration import registered
 
-ALL_48 = [(order, flips) for order in permutations(range(3)) for n in range(4) for flips in combinations(range(3), n)]
+ALL_48 = [
+    (order, flips)
+    for order in permutations(range(3))
+    for n in range(4)
+    for flips in combinations(range(3), n)
+]
 
 
 @cache
@@ -34,7 +49,9 @@ def abdomen_labels():
 
 
 def moved(image, matrix):
-    return replace(image, geometry=replace(image.geometry, ijk_to_ras=matrix @ image.geometry.ijk_to_ras))
+    return replace(
+        image, geometry=replace(image.geometry, ijk_to_ras=matrix @ image.geometry.ijk_to_ras)
+    )
 
 
 def rigid(degrees, shift=(0, 0, 0)):
@@ -49,9 +66,14 @@ def test_the_bundled_models_find_their_phantoms():
     assert dice(segment(glands()[0], "colon-glands").array, glands()[1].array) > 0.9
 
 
-@pytest.mark.parametrize(("draw", "name"), [(lambda: heart()[0], "cardiac-mri"), (abdomen, "abdomen-ct")])
+@pytest.mark.parametrize(
+    ("draw", "name"), [(lambda: heart()[0], "cardiac-mri"), (abdomen, "abdomen-ct")]
+)
 def test_all_48_storage_orders_reach_the_network_alike(draw, name):
-    model, image = open_model(name).description, draw().cropped((slice(1, 8), slice(30, 71), slice(30, 87)))
+    model, image = (
+        open_model(name).description,
+        draw().cropped((slice(1, 8), slice(30, 71), slice(30, 87))),
+    )
     tensors = [
         prepare(each, Grid.of(each.geometry, model), model.preprocessing).tensor
         for each in (reoriented(image, *way) for way in ALL_48)
@@ -74,13 +96,18 @@ def test_the_kidneys_keep_their_sides_in_a_flipped_file():
     way = (1, 2, 0), (0, 2)
     labels = restored(segment(reoriented(abdomen(), *way), "abdomen-ct").array, *way)
     assert agreement(labels, abdomen_labels()) > 0.99
-    right, left = (abdomen().geometry.to_ras(np.argwhere(labels == v).mean(axis=0))[0] for v in (2, 3))
+    right, left = (
+        abdomen().geometry.to_ras(np.argwhere(labels == v).mean(axis=0))[0] for v in (2, 3)
+    )
     assert right > left
 
 
 @pytest.mark.parametrize("degrees", [(40, 35, 20), (70, -50, 130)])
 def test_a_double_oblique_stack_is_segmented_in_its_own_plane(degrees):
-    assert agreement(segment(moved(heart()[0], rigid(degrees)), "cardiac-mri").array, heart_labels()) > 0.85
+    assert (
+        agreement(segment(moved(heart()[0], rigid(degrees)), "cardiac-mri").array, heart_labels())
+        > 0.85
+    )
 
 
 @pytest.mark.parametrize("padding", [-2000, -3024, np.nan])
@@ -88,18 +115,29 @@ def test_padding_values_and_nans_change_nothing(padding):
     array = np.where(abdomen().array < -500, padding, abdomen().array)
     array = array.astype(np.float32)
     array[20, 50, [40, 90]] = np.nan
-    assert agreement(segment(replace(abdomen(), array=array), "abdomen-ct").array, abdomen_labels()) > 0.99
+    assert (
+        agreement(segment(replace(abdomen(), array=array), "abdomen-ct").array, abdomen_labels())
+        > 0.99
+    )
 
 
 def test_the_scale_and_type_of_mr_values_change_nothing():
     image = heart()[0]
     for array in (image.array / 4000, image.array.astype(">u2") * 20 + 500):
-        assert agreement(segment(replace(image, array=array), "cardiac-mri").array, heart_labels()) > 0.99
+        assert (
+            agreement(segment(replace(image, array=array), "cardiac-mri").array, heart_labels())
+            > 0.99
+        )
 
 
-@pytest.mark.parametrize("box", [np.s_[0:9, 50:126, 40:126], np.s_[3:5, 0:176, 0:160], np.s_[4:5, 55:120, 45:120]])
+@pytest.mark.parametrize(
+    "box", [np.s_[0:9, 50:126, 40:126], np.s_[3:5, 0:176, 0:160], np.s_[4:5, 55:120, 45:120]]
+)
 def test_a_narrow_view_or_an_image_smaller_than_a_patch_works(box):
-    assert dice(segment(heart()[0].cropped(box), "cardiac-mri").array == 3, heart_labels()[box] == 3) > 0.85
+    assert (
+        dice(segment(heart()[0].cropped(box), "cardiac-mri").array == 3, heart_labels()[box] == 3)
+        > 0.85
+    )
 
 
 def test_a_slab_through_the_liver_gives_the_same_liver():
@@ -121,7 +159,12 @@ def test_an_roi_and_chosen_structures_limit_the_result():
 def test_best_spends_more_tiles_than_fast():
     def tiles(quality):
         stages = []
-        result = segment(glands()[0], "colon-glands", quality=quality, progress=lambda s, d: stages.append((s, d)))
+        result = segment(
+            glands()[0],
+            "colon-glands",
+            quality=quality,
+            progress=lambda s, d: stages.append((s, d)),
+        )
         assert [done for _, done in stages] == sorted(done for _, done in stages)
         assert dice(result.array, glands()[1].array) > 0.9
         return max(int(s.split()[-1]) for s, _ in stages if "tile" in s)
@@ -135,7 +178,9 @@ def test_air_and_glass_get_no_tiles():
         (replace(glands()[0], array=np.full_like(glands()[0].array, 243)), "colon-glands"),
     ):
         stages = []
-        assert not segment(image, model, progress=lambda stage, done, s=stages: s.append(stage)).array.any()
+        assert not segment(
+            image, model, progress=lambda stage, done, s=stages: s.append(stage)
+        ).array.any()
         assert not [stage for stage in stages if "tile" in stage]
 
 
@@ -143,7 +188,10 @@ def test_sequences_are_ordered_by_name_and_aligned_in_space():
     flair, t1, contrast, t2 = brain()
     expected = segment(brain(), "brain-tumor-mri").array
     assert set(np.unique(expected)) == {0, 1, 2, 3}
-    result = segment([t1, t2.cropped(np.s_[1:63, 2:87, 2:75]), flair, reoriented(contrast, (2, 0, 1), (1,))], "brain-tumor-mri")
+    result = segment(
+        [t1, t2.cropped(np.s_[1:63, 2:87, 2:75]), flair, reoriented(contrast, (2, 0, 1), (1,))],
+        "brain-tumor-mri",
+    )
     assert agreement(result.array, expected) > 0.99
     assert "order" in result.notes[0]
 
@@ -161,9 +209,13 @@ def test_sequence_names(name, sequence):
 
 
 def test_registration_undoes_a_movement():
-    texture = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=brain()[0].array.shape), 2)
+    texture = ndimage.gaussian_filter(
+        np.random.default_rng(0).normal(size=brain()[0].array.shape), 2
+    )
     first, other = (replace(x, array=x.array * (1 + 4 * texture)) for x in brain()[::3])
-    back = registered([first, moved(other, rigid((3, -2, 4), (5, -4, 3)))], lambda *_: None)[1].geometry
+    back = registered([first, moved(other, rigid((3, -2, 4), (5, -4, 3)))], lambda *_: None)[
+        1
+    ].geometry
     middle = np.array([[20, 30, 25], [44, 60, 50]])
     assert np.abs(back.to_ras(middle) - first.geometry.to_ras(middle)).max() < 1
 
@@ -175,15 +227,30 @@ def with_values(image, array, **changes):
 @pytest.mark.parametrize(
     ("make", "model", "cause"),
     [
-        (lambda: with_values(abdomen(), (abdomen().array + 1100) / 1600), "abdomen-ct", "not in Hounsfield.*rescaled"),
+        (
+            lambda: with_values(abdomen(), (abdomen().array + 1100) / 1600),
+            "abdomen-ct",
+            "not in Hounsfield.*rescaled",
+        ),
         (lambda: heart()[0], "abdomen-ct", "not in Hounsfield.*MRI"),
         (lambda: replace(heart()[0], modality="CT"), "cardiac-mri", "is CT"),
         (abdomen, "cardiac-mri", "CT's values"),
         (lambda: brain()[:2], "brain-tumor-mri", "takes 4 channel.*got 2"),
-        (lambda: [with_values(x, x.array + np.arange(76) % 9 + np.arange(64)[:, None, None]) for x in brain()], "brain-tumor-mri", "skull"),
+        (
+            lambda: [
+                with_values(x, x.array + np.arange(76) % 9 + np.arange(64)[:, None, None])
+                for x in brain()
+            ],
+            "brain-tumor-mri",
+            "skull",
+        ),
         (abdomen, "colon-glands", "is a volume"),
         (lambda: glands()[0], "cardiac-mri", "takes 1 channel|picture"),
-        (lambda: with_values(glands()[0], glands()[0].array[..., [1, 1, 1]]), "colon-glands", "is grey"),
+        (
+            lambda: with_values(glands()[0], glands()[0].array[..., [1, 1, 1]]),
+            "colon-glands",
+            "is grey",
+        ),
         (lambda: with_values(heart()[0], heart()[0].array * 0), "cardiac-mri", "blank"),
         (lambda: moved(heart()[0], np.diag([1e-3, 1e-3, 1e-3, 1])), "cardiac-mri", "millimetres"),
         (lambda: moved(abdomen(), np.diag([50, 50, 50, 1])), "abdomen-ct", "Check the spacing"),
@@ -205,7 +272,10 @@ def test_too_little_memory_is_told_before_the_run(monkeypatch):
 
 def test_a_cine_gives_a_frame_for_each_and_the_ejection_fraction():
     phases = [heart(0, contraction) for contraction in (0.5, 0.0, 1.0)]
-    result = segment(Image(np.stack([image.array for image, _ in phases], -1), phases[0][0].geometry), "cardiac-mri")
+    result = segment(
+        Image(np.stack([image.array for image, _ in phases], -1), phases[0][0].geometry),
+        "cardiac-mri",
+    )
     left = result.function()[0]
     full, empty = ((truth.array == 3).sum() for _, truth in phases[1:])
     assert result.array.shape == (*heart_labels().shape, 3)
@@ -218,7 +288,18 @@ def test_cleaning_drops_strays_and_hands_small_pieces_on():
     rules = Cleaning((1,), min_share=1), Cleaning((3,), min_size=10, becomes=2)
     classes = np.array([1, 1, 1, 0, 1, 0, 3, 3, 0, 2])[None, None]
     p = np.moveaxis(np.eye(4, dtype=np.float32)[classes], -1, 0).copy()
-    assert clean(p, replace(model, postprocessing=Postprocessing(rules))).ravel().tolist() == [1, 1, 1, 0, 0, 0, 2, 2, 0, 2]
+    assert clean(p, replace(model, postprocessing=Postprocessing(rules))).ravel().tolist() == [
+        1,
+        1,
+        1,
+        0,
+        0,
+        0,
+        2,
+        2,
+        0,
+        2,
+    ]
 
 
 def test_touching_objects_are_parted_between_their_cores():
@@ -261,7 +342,9 @@ def test_a_gpu_that_fails_its_probe_is_not_used(monkeypatch):
 
 
 def test_the_model_stays_loaded_between_calls():
-    assert engine.loaded(open_model("cardiac-mri"), "auto") is engine.loaded(open_model("cardiac-mri"), "auto")
+    assert engine.loaded(open_model("cardiac-mri"), "auto") is engine.loaded(
+        open_model("cardiac-mri"), "auto"
+    )
 
 
 def test_the_top_doubt_is_where_the_image_is_unreadable():
@@ -273,5 +356,7 @@ def test_the_top_doubt_is_where_the_image_is_unreadable():
     review = segment(replace(image, array=array), "colon-glands").review
     centre = image.geometry.to_kji(np.array(review.doubts[0].centre_ras))
     assert np.abs(centre - (k, j + 70, i - 30)).max() < 70
-    assert [d.share for d in review.doubts] == sorted((d.share for d in review.doubts), reverse=True)
+    assert [d.share for d in review.doubts] == sorted(
+        (d.share for d in review.doubts), reverse=True
+    )
     assert isinstance(review.uncertainty.geometry, Geometry)

@@ -25,7 +25,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
 
 def volume(array, spacing_kji=(1, 1, 1), **about):
-    return Segmentation(np.asarray(array), Geometry(array.shape, np.diag([*spacing_kji[::-1], 1])), **about)
+    return Segmentation(
+        np.asarray(array), Geometry(array.shape, np.diag([*spacing_kji[::-1], 1])), **about
+    )
 
 
 def picture(array, pixel_mm=None, **about):
@@ -42,11 +44,15 @@ def boxes(shape, *entries):
 @given(st.integers(0, 10**6), st.booleans())
 def test_scores_are_monais(seed, flat):
     random = np.random.default_rng(seed)
-    shape, spacing = ((40, 44), [0.8, 1.3]) if flat else ((12, 22, 26), random.uniform(0.6, 4, 3).tolist())
+    shape, spacing = (
+        ((40, 44), [0.8, 1.3]) if flat else ((12, 22, 26), random.uniform(0.6, 4, 3).tolist())
+    )
     fields = [ndimage.gaussian_filter(random.normal(size=shape), 2) for _ in range(2)]
     fields[1] += fields[0] * random.uniform(0, 3)
     found, true = (f > np.quantile(f, random.uniform(0.6, 0.98)) for f in fields)
-    (row,) = compare(*([volume(a[None] if flat else a, [1] * flat + spacing)] for a in (found, true)))
+    (row,) = compare(
+        *([volume(a[None] if flat else a, [1] * flat + spacing)] for a in (found, true))
+    )
     pair = [torch.tensor(a)[None, None] for a in (found, true)]
     options = {"include_background": True, "spacing": spacing}
     confusion = monai.get_confusion_matrix(*pair)
@@ -55,10 +61,17 @@ def test_scores_are_monais(seed, flat):
         "iou": monai.compute_iou(*pair),
         "hd95": monai.compute_hausdorff_distance(*pair, percentile=95, **options),
         "hausdorff": monai.compute_hausdorff_distance(*pair, **options),
-        "mean_surface_distance": monai.compute_average_surface_distance(*pair, symmetric=True, **options),
+        "mean_surface_distance": monai.compute_average_surface_distance(
+            *pair, symmetric=True, **options
+        ),
         "surface_dice": monai.compute_surface_dice(*pair, [2.0], **options),
-    } | {k: monai.compute_confusion_matrix_metric(k, confusion) for k in ("precision", "recall", "specificity")}
-    assert {k: getattr(row, k) for k in expected} == pytest.approx({k: float(v) for k, v in expected.items()}, rel=1e-4)
+    } | {
+        k: monai.compute_confusion_matrix_metric(k, confusion)
+        for k in ("precision", "recall", "specificity")
+    }
+    assert {k: getattr(row, k) for k in expected} == pytest.approx(
+        {k: float(v) for k, v in expected.items()}, rel=1e-4
+    )
 
 
 def test_distances_are_in_millimetres():
@@ -74,11 +87,17 @@ def test_hd95_is_the_larger_directed_percentile_and_not_the_pooled_one():
     assert compare([volume(found)], [volume(true)])[0].hd95 > 38
 
 
-@pytest.mark.parametrize(("pixel_mm", "unit", "distance", "area"), [(None, "px", 3, 100), (0.0005, "um", 1.5, 25)])
+@pytest.mark.parametrize(
+    ("pixel_mm", "unit", "distance", "area"), [(None, "px", 3, 100), (0.0005, "um", 1.5, 25)]
+)
 def test_a_picture_is_measured_in_microns_or_in_pixels(pixel_mm, unit, distance, area):
     a, b = (picture(boxes((30, 30), (1, np.s_[n : n + 10, 5:15])), pixel_mm) for n in (5, 8))
     (row,) = compare([a], [b])
-    assert (row.unit, row.hausdorff, row.size_true) == (unit, pytest.approx(distance), pytest.approx(area))
+    assert (row.unit, row.hausdorff, row.size_true) == (
+        unit,
+        pytest.approx(distance),
+        pytest.approx(area),
+    )
 
 
 def test_a_missing_structure_is_a_miss_and_never_a_distance_of_zero():
@@ -101,7 +120,9 @@ def test_a_structure_that_the_model_lacks_is_listed_and_is_no_miss():
 
 def test_truth_on_another_grid_is_aligned_in_space():
     found = volume(boxes((10, 12, 14), (1, np.s_[2:6, 4:8, 2:10])))
-    flipped = found.geometry.ijk_to_ras @ np.array([[-1, 0, 0, 13], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+    flipped = found.geometry.ijk_to_ras @ np.array(
+        [[-1, 0, 0, 13], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
+    )
     coarse = Geometry((10, 12, 14), flipped).resized((5, 6, 7))
     assert compare([found], [Segmentation(found.array[::2, ::2, ::-2], coarse)])[0].dice == 1
     away = found.geometry.cropped((slice(50, 60), slice(0, 12), slice(0, 14)))
@@ -110,21 +131,36 @@ def test_truth_on_another_grid_is_aligned_in_space():
 
 
 def test_segments_match_by_terminology_then_name_then_value():
-    liver, left, right, aorta = (named_label(*x) for x in ((6, "liver"), (3, "left kidney"), (2, "right kidney"), (8, "aorta")))
+    liver, left, right, aorta = (
+        named_label(*x)
+        for x in ((6, "liver"), (3, "left kidney"), (2, "right kidney"), (8, "aorta"))
+    )
     grey = (9, 9, 9)
-    true = [Label(1, "Leber", grey, liver.terminology), Label(2, "Kidney_Left", grey), Label(8, "Segment_8", grey)]
+    true = [
+        Label(1, "Leber", grey, liver.terminology),
+        Label(2, "Kidney_Left", grey),
+        Label(8, "Segment_8", grey),
+    ]
     assert [(m.true, m.by) for m in match_labels([liver, left, right, aorta], true)] == [
         ((0,), "terminology"), ((1,), "name"), ((), "nothing"), ((2,), "value"),
     ]  # fmt: skip
 
 
-@pytest.mark.parametrize(("name", "values"), [("x_seg", (2, 1, 4)), ("BraTS-GLI-00001-000-seg", (2, 1, 3)), ("BRATS_001", (1, 2, 3))])
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("x_seg", (2, 1, 4)), ("BraTS-GLI-00001-000-seg", (2, 1, 3)), ("BRATS_001", (1, 2, 3))],
+)
 def test_all_three_brats_numberings_score_alike(tmp_path, name, values):
     model = open_model("brain-tumor-mri").description
     found = volume(boxes((9, 9, 9), *zip((1, 2, 3), np.s_[0:2, 2:5, 5:9], strict=True)))
-    truth = write(tmp_path / f"{name}.nii.gz", Image(np.array([0, *values], np.uint8)[found.array], found.geometry))
+    truth = write(
+        tmp_path / f"{name}.nii.gz",
+        Image(np.array([0, *values], np.uint8)[found.array], found.geometry),
+    )
     rows = radpathseg.evaluate(found, truth, model=model.id)
-    assert {row["name"]: row["dice"] for row in rows} == dict.fromkeys([*(x.name for x in model.labels), "WT", "TC", "ET"], 1)
+    assert {row["name"]: row["dice"] for row in rows} == dict.fromkeys(
+        [*(x.name for x in model.labels), "WT", "TC", "ET"], 1
+    )
 
 
 def test_lesion_wise_dice_counts_a_small_miss_and_a_false_lesion_in_full():
@@ -142,15 +178,28 @@ def test_gland_scores_follow_the_challenge():
     (row,) = compare([picture(found, objects=True, source="m")], [picture(true)])
     first, second = 2 * 100 / 280, 2 * 80 / 280
     assert (row.objects_predicted, row.objects_true, row.object_f1) == (2, 3, pytest.approx(0.8))
-    assert row.object_dice == pytest.approx(((180 * first + 100) / 280 + (first + second + 1) / 3) / 2)
+    assert row.object_dice == pytest.approx(
+        ((180 * first + 100) / 280 + (first + second + 1) / 3) / 2
+    )
     assert row.object_hausdorff == pytest.approx((180 * 8 / 280 + (8 + 10 + 0) / 3) / 2)
-    assert compare([picture(found)], [picture(true)]) == [row], "numbered objects are recognised unaided"
+    assert compare([picture(found)], [picture(true)]) == [row], (
+        "numbered objects are recognised unaided"
+    )
 
 
 def test_cardiac_function():
     labels = open_model("cardiac-mri").description.labels
     frames = [
-        volume(boxes((3, 10, 20), (1, np.s_[0, :, :right]), (2, np.s_[1, :, :10]), (3, np.s_[2, :, :left])), (10, 10, 10), labels=labels)
+        volume(
+            boxes(
+                (3, 10, 20),
+                (1, np.s_[0, :, :right]),
+                (2, np.s_[1, :, :10]),
+                (3, np.s_[2, :, :left]),
+            ),
+            (10, 10, 10),
+            labels=labels,
+        )
         for left, right in ((9, 8), (15, 12), (6, 9))
     ]
     left, right = cardiac_function(frames)
@@ -170,6 +219,12 @@ def test_cardiac_function():
 )
 def test_plausibility_flags(entries, flags):
     own = volume(boxes((12, 12, 12), *((1, box) for box in entries)), (10, 10, 10))
-    size = measure(Segment(named_label(1, "spleen"), Mask.of(own.array > 0)), own.geometry, Image(own.array * 50, own.geometry))
-    assert len(size.flags) == len(flags) and all(a in b for a, b in zip(flags, size.flags, strict=True))
+    size = measure(
+        Segment(named_label(1, "spleen"), Mask.of(own.array > 0)),
+        own.geometry,
+        Image(own.array * 50, own.geometry),
+    )
+    assert len(size.flags) == len(flags) and all(
+        a in b for a, b in zip(flags, size.flags, strict=True)
+    )
     assert size.mean_hu == (50 if entries else None)

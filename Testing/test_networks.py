@@ -11,13 +11,18 @@ from radpathseg.model.weights import load_network, new_network, read_weights, sa
 from radpathseg.networks.build import build_network, for_inference
 from radpathseg.networks.config import DRANetConfig, DSUNETRConfig
 
-SMALL_3D = DSUNETRConfig(widths=(8, 8, 8, 8), blocks=1, heads=2, stem_stride=(1, 1, 1), projections=(4, 4, 4, 4))
+SMALL_3D = DSUNETRConfig(
+    widths=(8, 8, 8, 8), blocks=1, heads=2, stem_stride=(1, 1, 1), projections=(4, 4, 4, 4)
+)
 SMALL_2D = DRANetConfig(widths=(30, 30, 30, 30), decoder_widths=(8,) * 5, ranking_reduction=2)
 
 
 @pytest.mark.parametrize(
     ("config", "shape", "outputs", "millions", "billions"),
-    [(DSUNETRConfig(), (1, 64, 128, 128), 14, 67, 41), (DRANetConfig(), (3, 1, 224, 224), 1, 15.3, 4.2)],
+    [
+        (DSUNETRConfig(), (1, 64, 128, 128), 14, 67, 41),
+        (DRANetConfig(), (3, 1, 224, 224), 1, 15.3, 4.2),
+    ],
 )
 def test_paper_sizes(config, shape, outputs, millions, billions):
     with torch.device("meta"):
@@ -35,7 +40,9 @@ def gradients(network, image, dtype=torch.float32):
     losses = []
     for logits in outputs if isinstance(outputs, list) else [outputs]:
         target = F.adaptive_avg_pool3d(image[:, :1], logits.shape[2:]) > 0
-        losses.append(F.binary_cross_entropy_with_logits(logits.float(), target.float().expand_as(logits)))
+        losses.append(
+            F.binary_cross_entropy_with_logits(logits.float(), target.float().expand_as(logits))
+        )
     sum(losses).backward()
     return {name: weight.grad for name, weight in network.named_parameters()}
 
@@ -44,7 +51,10 @@ def gradients(network, image, dtype=torch.float32):
     "config",
     [
         SMALL_3D,
-        *(replace(SMALL_3D, **{switch: False}) for switch in ("dual_scale", "gates", "cross_attention")),
+        *(
+            replace(SMALL_3D, **{switch: False})
+            for switch in ("dual_scale", "gates", "cross_attention")
+        ),
         SMALL_2D,
         *(replace(SMALL_2D, **{switch: False}) for switch in ("shift_mlp", "regional_attention")),
     ],
@@ -62,7 +72,11 @@ def test_bundled_networks_keep_every_named_part_and_train_all_of_them(name):
     model = open_model(name).description
     network = new_network(model)
     parts = {type(module).__name__ for module in network.modules()}
-    named = {"OrderedShiftMLP", "DynamicRegionalAttention"} if model.is_2d else {"PairedAttention", "GDSCAM", "ConvFusion"}
+    named = (
+        {"OrderedShiftMLP", "DynamicRegionalAttention"}
+        if model.is_2d
+        else {"PairedAttention", "GDSCAM", "ConvFusion"}
+    )
     assert named <= parts
     found = gradients(network, torch.randn(2, model.input_count, *model.preprocessing.patch_kji))
     assert [name for name, grad in found.items() if grad is None or not grad.any()] == []
@@ -90,7 +104,9 @@ def test_bfloat16_gradients_agree_with_float32(name):
 def test_folding_the_normalisation_changes_nothing(name):
     torch.manual_seed(0)
     model = open_model(name)
-    image = torch.randn(1, model.description.input_count, *model.description.preprocessing.patch_kji)
+    image = torch.randn(
+        1, model.description.input_count, *model.description.preprocessing.patch_kji
+    )
     with torch.no_grad():
         folded = for_inference(load_network(model), torch.float32)(image)
         torch.testing.assert_close(folded, load_network(model)(image), atol=5e-3, rtol=1e-3)

@@ -8,7 +8,7 @@ from radpathseg.labels import Label, name_key
 from radpathseg.strict import parse, read_json
 
 _PACKAGE = Path(__file__).resolve().parent
-# A wheel and a Slicer archive hold them inside the package, and a checkout beside it.
+# A wheel holds them inside the package; a checkout and a Slicer extension, beside it.
 RESOURCES = next(p for p in (_PACKAGE / "Resources", _PACKAGE.parent / "Resources") if p.is_dir())
 
 

@@ -143,7 +143,11 @@ def register_sample(name: str, category: str, load: Any) -> None:
     import SampleData
 
     SampleData.SampleDataLogic.registerCustomSampleDataSource(
-        category=category, sampleName=name, uris=[], fileNames=[], customDownloader=lambda source: load()
+        category=category,
+        sampleName=name,
+        uris=[],
+        fileNames=[],
+        customDownloader=lambda source: load(),
     )
 
 

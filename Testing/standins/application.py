@@ -80,7 +80,9 @@ def start(folder):
         processEvents=pythonqt.application.processEvents,
         connect=lambda signal, function: function(),
     )
-    slicer.dicomDatabase = types.SimpleNamespace(fileForInstance=lambda uid: dicom_database.get(uid, ""))
+    slicer.dicomDatabase = types.SimpleNamespace(
+        fileForInstance=lambda uid: dicom_database.get(uid, "")
+    )
     slicer.qMRMLNodeComboBox = pythonqt.Class(widgets.NodeComboBox)
     slicer.util.getModuleWidget = module_widgets.__getitem__
     slicer.util.confirmOkCancelDisplay = lambda text, title, detailedText: pythonqt.answers.pop(0)

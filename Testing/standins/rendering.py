@@ -17,21 +17,31 @@ def render_views(*, in_3d=True):
     background.SetMapper(mapper)
     background.GetProperty().SetDisplayLocationToBackground()
     factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory
-    views = [_render(factory, ["SegmentationsDisplayableManager2D"], red.GetSliceNode(), background)]
+    views = [
+        _render(factory, ["SegmentationsDisplayableManager2D"], red.GetSliceNode(), background)
+    ]
     if in_3d:
         view = slicer.vtkMRMLViewLogic()
         view.SetMRMLScene(slicer.mrmlScene)
         node = view.AddViewNode("1")
         node.SetBoxVisible(0)
         node.SetAxisLabelsVisible(0)
-        managers = ["CameraDisplayableManager", "ViewDisplayableManager", "SegmentationsDisplayableManager3D"]
+        managers = [
+            "CameraDisplayableManager",
+            "ViewDisplayableManager",
+            "SegmentationsDisplayableManager3D",
+        ]
         views.append(_render(slicer.vtkMRMLThreeDViewDisplayableManagerFactory, managers, node))
         view.SetMRMLScene(None)
     return np.hstack(views)
 
 
 def _render(factory_class, managers, node, background=None):
-    renderer, window, interactor = vtk.vtkRenderer(), vtk.vtkRenderWindow(), vtk.vtkRenderWindowInteractor()
+    renderer, window, interactor = (
+        vtk.vtkRenderer(),
+        vtk.vtkRenderWindow(),
+        vtk.vtkRenderWindowInteractor(),
+    )
     window.SetOffScreenRendering(1)
     window.SetSize(SIZE, SIZE)
     window.SetMultiSamples(0)

@@ -67,7 +67,9 @@ class User:
     def table(self, name):
         table = self[name]
         keys = [table.horizontalHeaderItem(c).text() for c in range(table.columnCount)]
-        return [{k: table.item(r, c).text() for c, k in enumerate(keys)} for r in range(table.rowCount)]
+        return [
+            {k: table.item(r, c).text() for c, k in enumerate(keys)} for r in range(table.rowCount)
+        ]
 
     def segment_id(self, name):
         return self.output.GetSegmentation().GetSegmentIdBySegmentName(name)
@@ -75,7 +77,10 @@ class User:
     def mask(self, name):
         """Through Slicer's own export, not ours."""
         volume = self["input0"].currentNode()
-        return slicer.util.arrayFromSegmentBinaryLabelmap(self.output, self.segment_id(name), volume) > 0
+        return (
+            slicer.util.arrayFromSegmentBinaryLabelmap(self.output, self.segment_id(name), volume)
+            > 0
+        )
 
     def labels(self):
         known = self.session.model.description.labels
@@ -89,7 +94,10 @@ class User:
         logic.SaveStateForUndo()
         logic.UpdateReferenceGeometryImage()
         logic.ResetModifierLabelmapToDefault()
-        brush, extent = logic.GetModifierLabelmap(), [n for s in box_kji[::-1] for n in (s.start, s.stop - 1)]
+        brush, extent = (
+            logic.GetModifierLabelmap(),
+            [n for s in box_kji[::-1] for n in (s.start, s.stop - 1)],
+        )
         slicer.vtkOrientedImageDataResample.FillImage(brush, 1, extent)
         mode = logic.ModificationModeRemove if erase else logic.ModificationModeAdd
         logic.ModifySegmentByLabelmap(self.output, segment, brush, mode, extent, False, False)

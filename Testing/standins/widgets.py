@@ -15,7 +15,9 @@ def stored(name, kind, default, changed=None):
 
 class CollapsibleButton(QtWidgets.QGroupBox):
     text = stored("text", str, "", lambda self: self.setTitle(self.text))
-    collapsed = stored("collapsed", bool, False, lambda self: self.setMaximumHeight(22 if self.collapsed else 9999))
+    collapsed = stored(
+        "collapsed", bool, False, lambda self: self.setMaximumHeight(22 if self.collapsed else 9999)
+    )
 
 
 class NodeComboBox(QtWidgets.QComboBox):

@@ -107,7 +107,9 @@ class TiledPrediction:
             min(max(ceil((n - 2 * rim) / size), 1) * size, n)
             for n, rim, size in zip(self.shape, rims, self.size, strict=True)
         )
-        return tuple(slice((n - s) // 2, (n - s) // 2 + s) for n, s in zip(self.shape, spans, strict=True))
+        return tuple(
+            slice((n - s) // 2, (n - s) // 2 + s) for n, s in zip(self.shape, spans, strict=True)
+        )
 
     def _worth_refining(self, found: np.ndarray, searched: Box) -> Box | None:
         box = bounding_box(found)
@@ -116,7 +118,9 @@ class TiledPrediction:
         margins = tuple(round(n * CONTEXT_PER_PATCH) for n in self.model.preprocessing.patch_kji)
         return tuple(
             slice(s.start if s.start > seen.start else 0, s.stop if s.stop < seen.stop else n)
-            for s, seen, n in zip(grown(box, margins, self.shape), searched, self.shape, strict=True)
+            for s, seen, n in zip(
+                grown(box, margins, self.shape), searched, self.shape, strict=True
+            )
         )
 
     def _cover(self, region: Box, overlap: float) -> list[Box]:

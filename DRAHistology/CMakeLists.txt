@@ -1,0 +1,1 @@
+slicerMacroBuildScriptedModule(NAME DRAHistology SCRIPTS DRAHistology.py WITH_GENERIC_TESTS)

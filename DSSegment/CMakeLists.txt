@@ -1,0 +1,1 @@
+slicerMacroBuildScriptedModule(NAME DSSegment SCRIPTS DSSegment.py WITH_GENERIC_TESTS)

@@ -1,0 +1,1 @@
+radpathseg_add_packages(RadPathSegTraining radpathseg_training)
