@@ -20,6 +20,7 @@ def application(tmp_path_factory):
 @pytest.fixture
 def open_panel(application):
     import slicer
+
     from standins.user import User
 
     users = []

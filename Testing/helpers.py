@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import PIL.Image
+from hypothesis import strategies as st
 
 import radpathseg
 from radpathseg import phantoms
@@ -138,3 +139,21 @@ TINY = (
     "model.network.strides=[[2,2,2],[2,2,2],[1,1,1],[1,1,1]]",
     "model.preprocessing.patch_kji=[16,32,32]",
 )
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=6),
+    lambda inner: (
+        st.lists(inner, max_size=4) | st.dictionaries(st.text(max_size=6), inner, max_size=3)
+    ),
+    max_leaves=5,
+)
+
+
+def mutated(data, tree, value):
+    """The tree with `value` in one place that hypothesis chooses."""
+    if not isinstance(tree, dict | list) or not tree:
+        return value
+    key = data.draw(st.sampled_from(list(tree) if isinstance(tree, dict) else range(len(tree))))
+    tree[key] = mutated(data, tree[key], value) if data.draw(st.integers(0, 4)) else value
+    return tree

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from helpers import reoriented
 from radpathseg.alignment import aligned_image, aligned_mask
 from radpathseg.errors import RadPathSegError
-from radpathseg.formats.itk import from_itk, to_itk
+from radpathseg.formats.itk import to_itk
 from radpathseg.geometry import Geometry
 from radpathseg.image import Image
 from radpathseg.inference.orientation import Orientation
@@ -47,7 +47,6 @@ def test_points_lie_where_itk_puts_them(random, shape):
     lps = image.TransformContinuousIndexToPhysicalPoint(point[::-1].tolist())
     assert geometry.to_ras(point) == pytest.approx(np.multiply(lps, (-1, -1, 1)))
     assert geometry.to_kji(geometry.to_ras(point)) == pytest.approx(point)
-    assert from_itk(image).geometry.same_grid(geometry)
 
 
 @given(seeds, shapes, shapes)

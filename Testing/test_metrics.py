@@ -55,7 +55,7 @@ def test_scores_are_monais(seed, flat):
     )
     pair = [torch.tensor(a)[None, None] for a in (found, true)]
     options = {"include_background": True, "spacing": spacing}
-    confusion = monai.get_confusion_matrix(*pair)
+    confusion = monai.get_confusion_matrix(*(mask.float() for mask in pair))
     expected = {
         "dice": monai.compute_dice(*pair),
         "iou": monai.compute_iou(*pair),

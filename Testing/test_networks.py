@@ -25,7 +25,7 @@ SMALL_2D = DRANetConfig(widths=(30, 30, 30, 30), decoder_widths=(8,) * 5, rankin
     ],
 )
 def test_paper_sizes(config, shape, outputs, millions, billions):
-    with torch.device("meta"):
+    with torch.device("meta" if config.spatial_dims == 3 else "cpu"):
         network = build_network(config, shape[0], outputs, shape[1:]).eval()
         with FlopCounterMode(display=False) as counter:
             network(torch.zeros(1, *shape))

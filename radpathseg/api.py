@@ -39,7 +39,7 @@ def segment(
     Each output is written in the format that its ending names. Raises `RadPathSegError` with
     the cause and the remedy.
     """
-    from radpathseg.formats.writing import check_output, cited_segmentation, save
+    from radpathseg.formats.writing import check_output, check_source, cited_segmentation, save
     from radpathseg.inputs import kind_of_inputs, read_inputs
 
     options = Options(quality, roi, tuple(structures), register)
@@ -54,6 +54,8 @@ def segment(
     )
     for path in outputs:
         check_output(path, kind_of_inputs(read, opened.description))
+        if isinstance(read, list):
+            check_source(path, read[0])
     from radpathseg import engine
 
     result = engine.run(engine.loaded(opened, device), read, options, progress)

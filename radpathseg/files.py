@@ -48,7 +48,9 @@ def whole_file(path: Path, *, replace: bool = False) -> Iterator[Path]:
         draft = folder / ("draft" + ending(path))
         yield draft
         if draft.is_file():
-            with draft.open("rb+") as file:
+            with draft.open("ab", buffering=0) as file:
+                # NRRD's writers report no error when the disk fills at the end. One more byte does.
+                file.truncate(file.tell() + file.write(b"0") - 1)
                 os.fsync(file.fileno())
         if not replace:
             refuse_existing(path)

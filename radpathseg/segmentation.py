@@ -147,6 +147,7 @@ def as_label_values(array: np.ndarray) -> np.ndarray:
     """The array in the smallest unsigned type that holds it."""
     if array.dtype == np.uint8:
         return array
+    array = np.nan_to_num(array) if array.dtype.kind == "f" else array
     low, high = array.min(), array.max()
     if 0 <= low <= high <= MAX_LABEL_VALUE:
         whole = array.dtype.kind != "f"

@@ -14,7 +14,7 @@ from standins import pythonqt, widgets
 
 ROOT = Path(__file__).resolve().parents[2]
 LOGICS = {
-    "Volumes": "VolumesLogic", 
+    "Volumes": "VolumesLogic",
     "Segmentations": "SegmentationsModuleLogic", "Markups": "MarkupsLogic",
     "Sequences": "SequencesLogic", "Tables": "TablesLogic", "Plots": "PlotsLogic",
 }  # fmt: skip

@@ -93,7 +93,7 @@ class InputDialog(QtWidgets.QInputDialog):
 
 def _find(name):
     for module in (QtWidgets, QtGui, QtCore):
-        if hasattr(module, name):
+        if name.startswith("Q") and hasattr(module, name):
             return Class(getattr(module, name))
     raise AttributeError(name)
 

@@ -21,9 +21,7 @@ def render_views(*, in_3d=True):
         _render(factory, ["SegmentationsDisplayableManager2D"], red.GetSliceNode(), background)
     ]
     if in_3d:
-        view = slicer.vtkMRMLViewLogic()
-        view.SetMRMLScene(slicer.mrmlScene)
-        node = view.AddViewNode("1")
+        node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLViewNode")
         node.SetBoxVisible(0)
         node.SetAxisLabelsVisible(0)
         managers = [
@@ -32,7 +30,7 @@ def render_views(*, in_3d=True):
             "SegmentationsDisplayableManager3D",
         ]
         views.append(_render(slicer.vtkMRMLThreeDViewDisplayableManagerFactory, managers, node))
-        view.SetMRMLScene(None)
+        slicer.mrmlScene.RemoveNode(node)
     return np.hstack(views)
 
 

@@ -50,9 +50,9 @@ class Batch:
         number, count = shard
         if not 1 <= number <= count:
             raise RadPathSegError(f"There is no shard {number}/{count}. Shards count from 1 to N.")
-        self._claim_output()
         cases = find_cases(self.folder, self.model.description)
         truths = find_truth(self.truth, cases) if self.truth else {}
+        self._claim_output()
         own = cases[number - 1 :: count]
         prints = {case.name: self._fingerprint(case, truths.get(case.name, ())) for case in own}
         todo = [case for case in own if not self._is_current(case, prints[case.name])]

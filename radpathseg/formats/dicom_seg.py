@@ -12,7 +12,7 @@ from pydicom.sr.codedict import codes
 from radpathseg import __version__
 from radpathseg.alignment import aligned_mask
 from radpathseg.errors import RadPathSegError
-from radpathseg.formats.dicom_series import Series, frames_of, series_geometry
+from radpathseg.formats.dicom_series import Series, frames_of, read_dataset, series_geometry
 from radpathseg.formats.itk import LPS_TO_RAS
 from radpathseg.formats.legend import Legend
 from radpathseg.geometry import Geometry
@@ -24,6 +24,7 @@ from radpathseg.segmentation import Segment, Segmentation
 
 MAKER = "RadPathSeg"
 TISSUE = Terminology(Code("85756007", "Tissue"), Code("85756007", "Tissue"))
+MILLILITRES = hd.sr.CodedConcept("ml", "UCUM", "milliliter")
 MAY_BE_EMPTY = (
     "PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID",
     "StudyDate", "StudyTime", "ReferringPhysicianName", "SliceThickness",
@@ -44,9 +45,7 @@ def write_dicom_report(path: Path, seg_path: Path, result: Result) -> None:
     for number, segment in enumerate(result.segmentation.segments(), start=1):
         if segment.mask:
             about = seg.get_segment_description(number)
-            volume = hd.sr.Measurement(
-                codes.SCT.Volume, segment.mask.count * size, codes.UCUM.Milliliter
-            )
+            volume = hd.sr.Measurement(codes.SCT.Volume, segment.mask.count * size, MILLILITRES)
             groups.append(
                 hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
                     hd.sr.TrackingIdentifier(about.tracking_uid, about.tracking_id),
@@ -122,11 +121,11 @@ def _sources(result: Result) -> tuple[Series, list[pydicom.Dataset]]:
     series = Series([frame for path in result.image.files for frame in frames_of(path)])
     if not series.frames or len(series.slices()) != len(series.frames):
         raise RadPathSegError(
-            "A DICOM segmentation cites the series that it belongs to, and this image was not "
-            "read from a DICOM volume. Segment the DICOM folder, or write .seg.nrrd or .nii.gz."
+            "A DICOM segmentation cites a single volume, and this series is none. "
+            "Write .seg.nrrd or .nii.gz."
         )
     paths = dict.fromkeys(frame.path for frame, *_ in series.slices())
-    sources = [pydicom.dcmread(path, stop_before_pixels=True) for path in paths]
+    sources = [read_dataset(path, stop_before_pixels=True) for path in paths]
     for source in sources:
         for key in (key for key in MAY_BE_EMPTY if key not in source):
             setattr(source, key, None)

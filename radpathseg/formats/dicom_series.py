@@ -16,6 +16,7 @@ from pydicom.pixels import iter_pixels
 from radpathseg.errors import RadPathSegError, SeveralSeries
 from radpathseg.files import PARTIAL_PREFIX
 from radpathseg.formats.itk import LPS_TO_RAS
+from radpathseg.formats.reading import is_dicom
 from radpathseg.geometry import Geometry
 from radpathseg.image import Image
 from radpathseg.limits import MAX_VOXELS, check_size
@@ -30,7 +31,7 @@ TAGS = (
     "ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness",
     "RescaleSlope", "RescaleIntercept", "TriggerTime", "TemporalPositionIdentifier",
     "AcquisitionNumber", "InstanceNumber", "ContrastBolusAgent", "SharedFunctionalGroupsSequence",
-    "PerFrameFunctionalGroupsSequence",
+    "PerFrameFunctionalGroupsSequence", "BitsAllocated",
 )  # fmt: skip
 
 
@@ -188,11 +189,22 @@ def series_geometry(series: Series) -> Geometry:
     return Geometry(shape, LPS_TO_RAS @ matrix)
 
 
+def read_dataset(path: Path, **options: Any) -> pydicom.Dataset:
+    dataset = pydicom.dcmread(path, force=True, **options)
+    dataset.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
+    return dataset
+
+
 def frames_of(path: Path) -> Iterator[Frame]:
     """Nothing for a file that is no DICOM image of the patient's space."""
+    if not is_dicom(path):
+        return
     try:
         with warnings.catch_warnings(action="ignore"):
-            header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=list(TAGS))
+            header = read_dataset(path, stop_before_pixels=True, specific_tags=list(TAGS))
+            kind = pydicom.uid.UID(header.file_meta.get("MediaStorageSOPClassUID", ""))
+            if "Image Storage" in kind.name and "BitsAllocated" not in header:
+                raise EOFError("its header is cut short")
             if (
                 "LOCALIZER" in (header.get("ImageType") or ())
                 or header.get("Modality") in NOT_SCANS
@@ -202,8 +214,6 @@ def frames_of(path: Path) -> Iterator[Frame]:
                 return
             groups = header.get("PerFrameFunctionalGroupsSequence") or [None]
             frames = [_frame(path, header, index, group) for index, group in enumerate(groups)]
-    except pydicom.errors.InvalidDicomError:
-        return
     except Exception as error:  # A damaged header fails in many ways.
         raise RadPathSegError(
             f"{path} is a damaged DICOM file ({error}). Export it again."
@@ -286,8 +296,9 @@ def _pixels(path: Path, indices: list[int]) -> list[np.ndarray]:
         with warnings.catch_warnings(action="ignore"):
             try:
                 return list(iter_pixels(path, indices=indices))
-            except (AttributeError, NotImplementedError):  # Deflated files cannot be read in place.
-                return list(iter_pixels(pydicom.dcmread(path), indices=indices))
+            except (AttributeError, NotImplementedError, pydicom.errors.InvalidDicomError):
+                # Deflated files and those without a preamble cannot be read in place.
+                return list(iter_pixels(read_dataset(path), indices=indices))
     except Exception as error:  # Each decoder has errors of its own.
         raise RadPathSegError(
             f"The pixels of {path} are cut short or cannot be decoded ({error}). Export it again."

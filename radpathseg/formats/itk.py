@@ -1,11 +1,12 @@
-"""NIfTI, NRRD and MetaImage files, read as Slicer reads them: through ITK."""
+"""NRRD and MetaImage files and NIfTI headers, read as Slicer reads them: through ITK."""
 
+import os
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from isal import isal_zlib
 
 from radpathseg.errors import RadPathSegError
 from radpathseg.files import ending, stem
@@ -29,41 +30,36 @@ sitk.ProcessObject.SetGlobalWarningDisplay(False)
 
 def read_itk(path: Path) -> tuple[Image, dict[str, str]]:
     """The image and its header's fields. A fourth dimension becomes the channels."""
+    geometry, fields = read_header(path)
+    try:
+        image = _reader(path).Execute()
+        if READERS[ending(path)] == "MetaImageIO":
+            _check_metaimage(path)
+    except (RuntimeError, isal_zlib.error) as error:
+        raise damaged(path, str(error)) from None
+    array = np.asarray(_Buffer(image))
+    if image.GetNumberOfComponentsPerPixel() > 1:
+        array = np.moveaxis(array, -1, 0)
+    return Image(frames_last(array, geometry, path), geometry, stem(path), files=(path,)), fields
+
+
+def read_header(path: Path) -> tuple[Geometry, dict[str, str]]:
     reader = _reader(path)
     try:
         reader.ReadImageInformation()
-        check_size((*reader.GetSize(), reader.GetNumberOfComponents()), MAX_VOXELS, path)
-        image = reader.Execute()
     except RuntimeError as error:
-        raise RadPathSegError(_explained(path, str(error))) from None
-    fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
-    return replace(from_itk(image, stem(path)), files=(path,)), fields
+        raise damaged(path, str(error)) from None
+    check_size((*reader.GetSize(), reader.GetNumberOfComponents()), MAX_VOXELS, path)
+    return _geometry(reader), {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
 
 
-def from_itk(image: sitk.Image, name: str = "") -> Image:
-    dimensions = image.GetDimension()
-    array = np.asarray(_Buffer(image))
-    if dimensions == 2:
-        array = array[None]
-    elif dimensions > 3:
-        extra = [n for n in (*image.GetSize()[3:], image.GetNumberOfComponentsPerPixel()) if n > 1]
-        if len(extra) > 1:
-            raise RadPathSegError(f"{name} has five dimensions. Save one volume or cine of it.")
-        size = image.GetSize()[2::-1]
-        array = (
-            array.reshape(*size, -1)
-            if image.GetNumberOfComponentsPerPixel() > 1
-            else np.moveaxis(array.reshape(-1, *size), 0, -1)
-        )
-    if array.shape[3:] == (1,):
-        array = array[..., 0]
-    return Image(array, _geometry(image), name)
-
-
-def header_geometry(path: Path) -> Geometry:
-    reader = _reader(path)
-    reader.ReadImageInformation()
-    return _geometry(reader)
+def frames_last(array: np.ndarray, geometry: Geometry, path: Path) -> np.ndarray:
+    """From (..., k, j, i) to an image's (k, j, i) or (k, j, i, c)."""
+    count = array.size // geometry.voxel_count
+    if count not in (1, *array.shape):
+        raise RadPathSegError(f"{path} has five dimensions. Save one volume or cine of it.")
+    frames = array.reshape(count, *geometry.shape_kji)
+    return frames[0] if count == 1 else np.moveaxis(frames, 0, -1)
 
 
 def _reader(path: Path) -> sitk.ImageFileReader:
@@ -73,7 +69,24 @@ def _reader(path: Path) -> sitk.ImageFileReader:
     return reader
 
 
-def _geometry(image: sitk.Image | sitk.ImageFileReader) -> Geometry:
+def _check_metaimage(path: Path) -> None:
+    """ITK does not report compressed voxels that fail their checksum."""
+    with path.open("rb") as file:
+        header = re.match(
+            rb"(?s).*CompressedData *= *True.*?ElementDataFile *= *(.*?)\r?\n", file.read(2**16)
+        )
+    if not header:
+        return
+    inline, stream = header[1] == b"LOCAL", isal_zlib.decompressobj(isal_zlib.MAX_WBITS + 32)
+    with (path if inline else path.parent / os.fsdecode(header[1])).open("rb") as file:
+        file.seek(header.end() * inline)
+        while piece := file.read(2**16):
+            stream.decompress(piece)
+    if not stream.eof:
+        raise RuntimeError("its compressed voxels do not end")
+
+
+def _geometry(image: sitk.ImageFileReader) -> Geometry:
     dimensions = image.GetDimension()
     n = min(dimensions, 3)
     matrix = np.eye(4)
@@ -115,14 +128,14 @@ class _Buffer:
         self.__array_interface__ = sitk.GetArrayViewFromImage(image).__array_interface__
 
 
-def _explained(path: Path, error: str) -> str:
+def damaged(path: Path, error: str) -> RadPathSegError:
     if "orthonormal" in error:
-        return (
+        return RadPathSegError(
             f"{path} has skewed axes, which Slicer cannot load from NIfTI either. "
             "Use the DICOM series, or save the image as NRRD."
         )
-    detail = re.sub(r"^.*(ERROR|\)): ", "", error.strip().splitlines()[-1]).rstrip(". ")
-    return (
+    detail = re.sub(r"^.*(ERROR|\)): ", "", error.strip().rpartition("\n")[2]).rstrip(". ")
+    return RadPathSegError(
         f"{path} is cut short, damaged or not a {ending(path)} file ({detail}). "
         "Copy or export it again."
     )

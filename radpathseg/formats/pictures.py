@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import PIL.Image
+import SimpleITK as sitk
 from PIL.PngImagePlugin import PngInfo
 
 from radpathseg.errors import RadPathSegError
@@ -25,7 +26,9 @@ def read_picture(path: Path) -> Image:
     """Grey stays grey; all else becomes RGB, with an alpha channel if there is one."""
     with _opened(path) as picture:
         geometry = _geometry(picture)
-        if picture.mode not in ("L", "I", "F", "RGB") and not picture.mode.startswith("I;"):
+        if picture.mode in ("RGB", "RGBA") and ";16" in str(picture.tile):
+            array = _sixteen_bits(path, picture)
+        elif picture.mode not in ("L", "I", "F", "RGB") and not picture.mode.startswith("I;"):
             array = np.asarray(picture.convert("RGBA" if picture.has_transparency_data else "RGB"))
         else:
             array = np.asarray(picture)
@@ -87,12 +90,18 @@ def _opened(path: Path) -> Iterator[PIL.Image.Image]:
         ):
             check_size(picture.size, MAX_PICTURE_PIXELS, path, "Save it as a tiled TIFF")
             yield picture
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, SyntaxError, ValueError, RuntimeError) as error:
         raise RadPathSegError(
             f"{path} is cut short, damaged or not a picture ({error}). Copy or export it again."
         ) from None
     finally:
         PIL.Image.MAX_IMAGE_PIXELS = pillow_limit
+
+
+def _sixteen_bits(path: Path, picture: PIL.Image.Image) -> np.ndarray:
+    """Pillow keeps only the high byte, which leaves a 12-bit camera's picture black."""
+    picture.load()  # Finds damage.
+    return sitk.GetArrayFromImage(sitk.ReadImage(path, imageIO=f"{picture.format}ImageIO"))
 
 
 def _geometry(picture: PIL.Image.Image) -> Geometry:

@@ -1,12 +1,13 @@
 """Reads an image or a segmentation from whatever kind of file holds it."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
 from radpathseg.alignment import aligned_mask, place_within
 from radpathseg.errors import RadPathSegError
 from radpathseg.files import ending
-from radpathseg.formats import itk, pictures, seg_nrrd
+from radpathseg.formats import itk, nifti, pictures, seg_nrrd
 from radpathseg.formats.legend import Legend
 from radpathseg.geometry import Geometry
 from radpathseg.image import Image
@@ -16,13 +17,15 @@ ENDINGS = (*itk.READERS, *pictures.ENDINGS)
 SLIDE_ENDINGS = (".svs", ".ndpi", ".scn", ".mrxs", ".bif", ".vms")
 TIFF_ENDINGS = (".tif", ".tiff", ".ome.tif", ".ome.tiff")
 DICOM_MAGIC = slice(128, 132)
+DICOM_FIRST_TAG = rb"\x08\x00[\x00-\x18]\x00"
+"""How a file starts that an old archive stored without the preamble."""
 
 
 def read_image(path: Path, series: str | None = None) -> Image:
     """`series` chooses among several in a DICOM folder, by number, description or UID."""
     _require_present(path)
     if path.is_file() and ending(path) in itk.READERS:
-        return itk.read_itk(path)[0]
+        return _read_volume(path)[0]
     if is_slide(path):
         from radpathseg.formats.slides import Slide
 
@@ -47,7 +50,7 @@ def read_layers(path: Path, reference: Geometry | None = None) -> list[Segmentat
     """
     _require_present(path)
     if ending(path) in itk.READERS:
-        image, fields = itk.read_itk(path)
+        image, fields = _read_volume(path)
     elif ending(path) in pictures.ENDINGS:
         image, fields = pictures.read_label_picture(path)
     elif is_dicom(path):
@@ -78,10 +81,9 @@ def is_dicom(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return file.read(DICOM_MAGIC.stop)[DICOM_MAGIC] == b"DICM" or ending(path) in (
-            ".dcm",
-            ".ima",
-        )
+        start = file.read(DICOM_MAGIC.stop)
+    marked = start[DICOM_MAGIC] == b"DICM" or re.match(DICOM_FIRST_TAG, start)
+    return bool(marked) or ending(path) in (".dcm", ".ima")
 
 
 def is_slide(path: Path) -> bool:
@@ -93,6 +95,10 @@ def is_slide(path: Path) -> bool:
     from radpathseg.formats.slides import slide_file
 
     return slide_file(path) is not None
+
+
+def _read_volume(path: Path) -> tuple[Image, dict[str, str]]:
+    return nifti.read_nifti(path) if ending(path) in nifti.ENDINGS else itk.read_itk(path)
 
 
 def _require_present(path: Path) -> None:

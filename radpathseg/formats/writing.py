@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from radpathseg.errors import RadPathSegError
 from radpathseg.files import ending, refuse_existing, whole_file
-from radpathseg.formats import itk, pictures, seg_nrrd
+from radpathseg.formats import itk, nifti, pictures, seg_nrrd
 from radpathseg.formats.legend import FIELD, NIFTI_PREFIX, Legend
+from radpathseg.formats.reading import is_dicom
 from radpathseg.formats.tables import as_csv
+from radpathseg.image import Image
 from radpathseg.metrics.sizes import measure_all
 from radpathseg.result import Cine, Result, SlideResult
 from radpathseg.segmentation import Segmentation
@@ -41,6 +43,14 @@ def check_output(path: Path, kind: str | None = None) -> None:
         refuse_existing(cited_segmentation(path))
 
 
+def check_source(path: Path, image: Image) -> None:
+    if ending(path).endswith(".dcm") and not any(map(is_dicom, image.files[:1])):
+        raise RadPathSegError(
+            "A DICOM segmentation cites the series that it belongs to, and this image was not "
+            "read from a DICOM volume. Segment the DICOM folder, or write .seg.nrrd or .nii.gz."
+        )
+
+
 def cited_segmentation(report: Path) -> Path:
     """A structured report cites a DICOM segmentation, which is written beside it."""
     return report.with_name(report.name[: -len(".sr.dcm")] + ".dcm")
@@ -67,6 +77,7 @@ def save(path: Path, result: AnyResult) -> None:
 
 def write(path: Path, result: AnyResult) -> None:
     kind = ending(path)
+    check_source(path, result.image)
     if kind == ".csv":
         path.write_text(as_csv(table_of(result)), encoding="utf-8", newline="")
     elif kind == ".html":
@@ -105,10 +116,8 @@ def write_labels(path: Path, frames: Sequence[Segmentation], like: Path | None =
     if kind == ".png":
         colours = {label.value: label.color for label in first.labels}
         pictures.write_label_picture(path, first.array[0], first.geometry, colours, legend)
-    elif kind in (".nii", ".nii.gz"):
-        from radpathseg.formats.nifti import write_nifti
-
-        write_nifti(path, arrays, first.geometry, NIFTI_PREFIX + first.source, like)
+    elif kind in nifti.ENDINGS:
+        nifti.write_nifti(path, arrays, first.geometry, NIFTI_PREFIX + first.source, like)
     else:
         fields = seg_nrrd.header_fields(first) if kind == ".seg.nrrd" else {}
         itk.write_itk(path, arrays, first.geometry, fields | {FIELD: legend})

@@ -107,12 +107,14 @@ def resample(
         if window:
             chunk.clamp_(*window)
         planes[start : start + step] = _resized(chunk, shape[1:])
-    return _resized(planes.view(1, len(array), -1), (shape[0], shape[1] * shape[2])).view(shape)
+    return _resized(planes.view(1, len(array), -1), (shape[0], shape[1] * shape[2])).reshape(shape)
 
 
 def _resized(planes: Tensor, size: tuple[int, ...]) -> Tensor:
     if planes.shape[1:] == size:
         return planes
+    if size[1] == 1 < size[0]:  # torch's antialiasing is wrong for a result that is one wide.
+        return _resized(planes.mT, size[::-1]).mT
     return F.interpolate(planes[None], size, mode="bilinear", antialias=True)[0]
 
 

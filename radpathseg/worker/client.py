@@ -179,7 +179,7 @@ class _Process:
     def cause_of_death(self) -> str:
         self.log.seek(max(os.fstat(self.log.fileno()).st_size - 2000, 0))
         last = self.log.read().decode(errors="replace").strip().splitlines()[-2:]
-        if self.popen.returncode == -9:
+        if self.popen.returncode in (-9, 137):  # The second comes through a launcher.
             return "The worker was killed, most likely because the memory ran out."
         return " ".join([f"The worker stopped with code {self.popen.returncode}.", *last])
 

@@ -19,8 +19,7 @@ class Segmented:
     review: Review = field(default_factory=Review)
     notes: tuple[str, ...] = ()
     table: list[dict[str, Any]] = field(default_factory=list)
-    """A cine's function, or a slide's objects."""
-    curve: list[dict[str, Any]] = field(default_factory=list)
+    """A slide's objects."""
 
 
 @dataclass(frozen=True)

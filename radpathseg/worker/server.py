@@ -2,6 +2,7 @@
 
 import os
 import queue
+import re
 import sys
 import threading
 import time
@@ -23,13 +24,14 @@ class Report:
     def __init__(self, pipe: BinaryIO) -> None:
         self.pipe = pipe
         self.cancelled = threading.Event()
-        self.last = 0.0
+        self.last, self.kind = 0.0, ""
 
     def __call__(self, stage: str, done: float, data: Any = None) -> None:
         if self.cancelled.is_set():
             raise Cancelled
-        if data is not None or time.monotonic() - self.last > REPORT_SECONDS:
-            self.last = time.monotonic()
+        kind = re.sub(r"\d+", "", stage)
+        if data is not None or kind != self.kind or time.monotonic() - self.last > REPORT_SECONDS:
+            self.last, self.kind = time.monotonic(), kind
             self.send(Message("progress", stage, min(max(float(done), 0.0), 1.0), data))
 
     def send(self, message: Message) -> None:

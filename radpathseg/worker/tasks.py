@@ -40,7 +40,7 @@ def segment(
     result = engine.run(engine.loaded(model, device), images, options, report, by_name=False)
     if isinstance(result, Cine):
         frames = [frame.segments() for frame in result.frames]
-        return Segmented(frames, notes=result.notes, table=result.function(), curve=result.curve())
+        return Segmented(frames, notes=result.notes)
     assert isinstance(result, Result)
     return Segmented([result.segmentation.segments()], result.review, result.notes)
 
@@ -140,6 +140,10 @@ def save(
     regions = tuple(region for region in model.regions if set(region.values) <= values)
     labels = replace(labels, regions=regions, objects=model.finds_objects, source=model.id)
     Result(labels, stacked(images), replace(model, regions=regions), Review(), **about).save(path)
+
+
+def save_cine(report: Report, path: Path, cine: Cine) -> None:
+    cine.save(path)
 
 
 def add_case(report: Report, folder: Path, images: list[Image], segments: Sequence[Segment]) -> int:

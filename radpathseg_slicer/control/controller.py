@@ -5,6 +5,7 @@ from typing import Any
 
 import slicer
 
+from radpathseg_slicer.control.cine import refresh_function
 from radpathseg_slicer.control.comparing import Comparing
 from radpathseg_slicer.control.files import Files
 from radpathseg_slicer.control.measuring import Measuring
@@ -116,6 +117,7 @@ class Controller:
                 self._seen = self._stamp()  # Reading marks the edited segments.
                 self.worklist.autosave()
                 self.measuring.refresh(held)
+                refresh_function(session)
                 if settings["comparing"] and settings["truth"] is not None:
                     self.comparing.refresh(held)
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from radpathseg.errors import RadPathSegError, SeveralSeries
 from radpathseg.geometry import box_shape
 from radpathseg.image import Image
-from radpathseg.result import Options
+from radpathseg.result import Cine, Options
 from radpathseg.worker.replies import Opened, Segmented
+from radpathseg_slicer.control.cine import edited_frames
 from radpathseg_slicer.control.measuring import Measuring
 from radpathseg_slicer.control.segmenting import Segmenting
 from radpathseg_slicer.control.session import Session
@@ -145,8 +146,16 @@ class Files:
         held, (first, *others) = session.held(), session.images()
         files = self.sources.get(read_attribute(session.volume, "Source"))
         files = files or tuple(session.host.dicom_files(session.volume))
+
+        def done(_: None) -> None:
+            session.say(f"Saved {path.name}.")
+
+        if session.settings["all_frames"] and (frames := edited_frames(session)):
+            image = replace(volumes.cine_of(session.volume), files=files)
+            cine = Cine(tuple(frames), image, session.model.description)
+            return session.start("Saving", "save_cine", done, path=path, cine=cine)
         session.start(
-            "Saving", "save", lambda _: session.say(f"Saved {path.name}."), path=path,
+            "Saving", "save", done, path=path,
             model=session.model.description, images=[replace(first, files=files), *others],
             segments=[h.segment for h in held],
             edited=tuple(h.segment.label.value for h in held if h.status != segments.MODELS),

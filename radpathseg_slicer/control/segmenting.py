@@ -16,7 +16,7 @@ from radpathseg.roi import roi_mask
 from radpathseg.worker.client import Job
 from radpathseg.worker.replies import Segmented, Surface
 from radpathseg_slicer.control.session import Session
-from radpathseg_slicer.scene import results, segments, tables, views, volumes
+from radpathseg_slicer.scene import results, segments, views, volumes
 from radpathseg_slicer.scene.nodes import Node, in_scene, matrix_between, remove_node, to_world
 from radpathseg_slicer.scene.settings import write_attribute
 
@@ -116,9 +116,9 @@ class Segmenting:
     ) -> None:
         session, volume, grid = self.session, self.session.volume, self.session.grid()
         name, kept, fresh = f"{volume.GetName()} {model.description.id}", [], session.output is None
-        if found.curve:
+        if len(found.frames) > 1:
             node = results.add_cine_result(volume, found.frames, grid, name)
-            self._show_function(found, model, name)
+            session.settings["curve"] = session.settings["function"] = None
         else:
             node = session.output or results.new_segmentation(volume, name)
             session.settings["output"] = node
@@ -144,7 +144,7 @@ class Segmenting:
         session.editor.show(node, volume)
         views.show_background(volume)
         present = [s for s in found.frames[0] if s.mask]
-        if not grid.is_flat and not found.curve:
+        if not grid.is_flat and len(found.frames) == 1:
             self._build_surfaces(node, centre=fresh)
         if fresh and present and not grid.is_flat:
             box = max(present, key=lambda s: s.mask.inside.size).mask.box
@@ -176,14 +176,6 @@ class Segmenting:
     def _frame(self) -> int | None:
         browser = volumes.browser_of(self.session.volume)
         return browser.GetSelectedItemNumber() if browser else None
-
-    def _show_function(self, found: Segmented, model: Model, name: str) -> None:
-        curve = tables.add_table(f"{name} volumes", found.curve)
-        colours = [segment.label.color for segment in found.frames[0]]
-        self.session.host.show_plot(tables.add_plot(curve, "volume", colours))
-        self.session.settings["function"] = (
-            tables.add_table(f"{name} function", found.table) if found.table else None
-        )
 
     def _keep_review(self, node: Node, review: Review, roi: Geometry | None) -> None:
         """The doubtful regions and the overlay belong to the segmentation, and are saved with it."""

@@ -7,11 +7,11 @@ import qt
 from radpathseg_slicer import host
 from radpathseg_slicer.control.controller import Controller
 from radpathseg_slicer.panel.form import Form, fill
-from radpathseg_slicer.scene.results import source_of
 from radpathseg_slicer.scene.tables import rows_of
 from radpathseg_slicer.scene.volumes import browser_of
 
 SHOWN_SCORES = ("name", "dice", "hd95", "unit", "status", "object_f1", "object_dice", "lesion_dice")
+CINE_EXPORTS = (".nii.gz", ".nrrd", ".csv", ".html")
 EXPORTS = {
     3: (".seg.nrrd", ".nii.gz", ".dcm", ".sr.dcm", ".stl", ".gltf", ".csv", ".html"),
     2: (".geojson", ".png", ".seg.nrrd", ".csv", ".html"),
@@ -23,17 +23,18 @@ def build_results(form: Form, control: Controller) -> None:
 
     def function() -> list[dict[str, Any]]:
         table = session.settings["function"]
-        if table is None or session.output is None or not browser_of(source_of(session.output)):
+        if table is None or session.output is None or not browser_of(session.output):
             return []
         rows = rows_of(table)
         return [
             {"": key.replace("_", " ")} | {row["name"]: row[key] for row in rows}
-            for key in list(rows[0])[1:]
+            for key in list(rows[0] if rows else ())[1:]
         ]
 
     def export() -> None:
         session.held()
-        endings = EXPORTS[session.dimensions]
+        is_cine = session.settings["all_frames"] and browser_of(session.output)
+        endings = CINE_EXPORTS if is_cine else EXPORTS[session.dimensions]
         if path := host.choose_new_file(
             "Save the result", session.output.GetName() + endings[0], endings
         ):
@@ -43,9 +44,7 @@ def build_results(form: Form, control: Controller) -> None:
         "sizes", lambda: measuring.rows, "Each segment's size and status; they follow your edits"
     )
     form.text("flags", lambda: "\n".join(measuring.flags)).setStyleSheet("color: #b36b00")
-    form.table(
-        "function", function, "The heart's function over the cine, as the model segmented it"
-    )
+    form.table("function", function, "The heart's function over the cine; it follows your edits")
     form.table(
         "objects",
         lambda: measuring.objects,

@@ -59,7 +59,7 @@ def build_segment(form: Form, control: Controller) -> None:
     form.check(
         "all_frames",
         "All frames",
-        "Segment every frame of the sequence, and plot the volumes",
+        "Segment and save every frame of the sequence, and plot the volumes",
         when=control.segmenting.is_cine,
     )
     form.buttons(

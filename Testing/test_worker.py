@@ -1,0 +1,118 @@
+"""The worker process, its messages, and what happens when either side dies."""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from helpers import JSON, heart, mutated, write
+from radpathseg.model.folder import open_model
+from radpathseg.worker.client import Job, Worker
+from radpathseg.worker.protocol import KINDS, Message, ProtocolError, take
+
+ROOT = Path(__file__).parents[1]
+HOST = """
+import time
+from radpathseg import phantoms
+from radpathseg.model.folder import open_model
+from radpathseg.result import Options
+from radpathseg.worker.client import Job, Worker
+
+worker = Worker()
+arguments = dict(model=open_model("cardiac-mri"), device="cpu", images=[phantoms.heart()[0]], options=Options("best"))
+worker.submit(Job("segment", arguments, on_progress=lambda m: "tile" in m.text and print(flush=True)))
+while True:
+    worker.poll()
+    time.sleep(0.01)
+"""
+
+
+def finish(worker, task, **arguments):
+    outcome = []
+    worker.submit(Job(task, arguments, outcome.append, outcome.append))
+    deadline = time.monotonic() + 60
+    while not outcome and time.monotonic() < deadline:
+        worker.poll()
+        time.sleep(0.005)
+    return outcome[0]
+
+
+def has_ended(process):
+    with suppress(psutil.NoSuchProcess):
+        deadline = time.monotonic() + 30
+        while process.status() != psutil.STATUS_ZOMBIE:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.02)
+    return True
+
+
+@given(st.sampled_from(KINDS), st.text(), st.floats(0, 1), st.dictionaries(st.text(), st.text()))
+def test_a_message_is_one_line_and_returns_whole(kind, text, done, data):
+    line = Message(kind, text, done, data).encode()
+    assert line.count(b"\n") == 1 and Message.decode(line) == Message(kind, text, done, data)
+
+
+@given(st.data(), JSON, st.binary())
+def test_any_line_is_a_valid_message_or_a_protocol_error(data, value, noise):
+    for line in (
+        noise,
+        json.dumps(mutated(data, vars(Message("progress")).copy(), value)).encode(),
+    ):
+        with suppress(ProtocolError):
+            message = Message.decode(line)
+            assert (
+                message.kind in KINDS and 0 <= message.done <= 1 and isinstance(message.text, str)
+            )
+
+
+def test_only_data_crosses():
+    with tempfile.TemporaryFile() as file:
+        pickle.dump(os.getcwd, file)
+        file.flush()
+        with pytest.raises(ProtocolError, match="not plain data"):
+            take(file)
+
+
+def test_an_idle_worker_ends_and_the_next_job_starts_another(tmp_path):
+    arguments = {
+        "paths": [write(tmp_path / "a.nrrd", heart()[0])],
+        "model": open_model("cardiac-mri").description,
+    }
+    worker = Worker(idle_seconds=0.2)
+    assert finish(worker, "read", **arguments).images[0].array.shape == heart()[0].array.shape
+    first = psutil.Process(worker.process.popen.pid)
+    assert not first.net_connections("all")
+    time.sleep(0.3)
+    worker.poll()
+    assert has_ended(first)
+    assert finish(worker, "read", **arguments).images
+    worker.close()
+
+
+def test_a_worker_that_fails_to_start_tells_why_in_any_encoding():
+    script = "import os; os.write(2, b'Modul f\\xfcr torch fehlt'); os._exit(3)"
+    error = str(finish(Worker([sys.executable, "-c", script]), "diagnose"))
+    assert "code 3" in error and "torch fehlt" in error
+
+
+def test_a_killed_slicer_leaves_no_worker_and_no_file(tmp_path):
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(
+        [sys.executable, "-c", HOST], stdout=subprocess.PIPE, env=environment, cwd=ROOT
+    ) as host:
+        assert host.stdout.readline()
+        (worker,) = psutil.Process(host.pid).children()
+        host.kill()
+    assert has_ended(worker)
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
