@@ -102,11 +102,18 @@ def brain():
     }
     return [
         Image(
-            ((np.select([radius < 5, radius < 8, radius < 13], own, 100) + random.normal(0, 12, k.shape)).clip(1) * inside).astype(np.int16),
-            geometry, f"case_{name}",
+            (
+                (
+                    np.select([radius < 5, radius < 8, radius < 13], own, 100)
+                    + random.normal(0, 12, k.shape)
+                ).clip(1)
+                * inside
+            ).astype(np.int16),
+            geometry,
+            f"case_{name}",
         )
         for name, own in levels.items()
-    ]  # fmt: skip
+    ]
 
 
 def blob_case(seed, shape=(16, 32, 32), values=(2, 7)):

@@ -39,12 +39,19 @@ def write_dicom_slide(folder, pixels, microns=0.62):
     padded = np.pad(pixels, ((0, -height % 256), (0, -width % 256), (0, 0)), constant_values=255)
     tiles = padded.reshape(-1, 256, padded.shape[1] // 256, 256, 3).swapaxes(1, 2)
     (d,) = item(
-        SOPClassUID=uid.VLWholeSlideMicroscopyImageStorage, Modality="SM",
-        StudyInstanceUID=uid.generate_uid(), SeriesInstanceUID=uid.generate_uid(),
-        ImageType=["ORIGINAL", "PRIMARY", "VOLUME", "NONE"], DimensionOrganizationType="TILED_FULL",
-        TotalPixelMatrixRows=height, TotalPixelMatrixColumns=width, TotalPixelMatrixFocalPlanes=1,
-        SharedFunctionalGroupsSequence=item(PixelMeasuresSequence=item(PixelSpacing=[microns / 1000] * 2)),
-    )  # fmt: skip
+        SOPClassUID=uid.VLWholeSlideMicroscopyImageStorage,
+        Modality="SM",
+        StudyInstanceUID=uid.generate_uid(),
+        SeriesInstanceUID=uid.generate_uid(),
+        ImageType=["ORIGINAL", "PRIMARY", "VOLUME", "NONE"],
+        DimensionOrganizationType="TILED_FULL",
+        TotalPixelMatrixRows=height,
+        TotalPixelMatrixColumns=width,
+        TotalPixelMatrixFocalPlanes=1,
+        SharedFunctionalGroupsSequence=item(
+            PixelMeasuresSequence=item(PixelSpacing=[microns / 1000] * 2)
+        ),
+    )
     d.set_pixel_data(tiles.reshape(-1, 256, 256, 3), "RGB", 8)
     folder.mkdir()
     d.save_as(folder / "level0.dcm", enforce_file_format=True)

@@ -1,4 +1,4 @@
-"""Layouts of training data. The papers' sets are small files in their owners' documented layouts."""
+"""Layouts of training data. The papers' sets are small files in the documented layouts."""
 
 import json
 from dataclasses import replace

@@ -101,7 +101,9 @@ def save_as(mode, **options):
 PICTURES = {
     "rgba.png": save_as("RGBA"),
     "palette.png": lambda picture, path: picture.quantize(256).save(path),
-    "sixteen.tif": lambda picture, path: tifffile.imwrite(path, np.asarray(picture) * np.uint16(257)),
+    "sixteen.tif": lambda picture, path: tifffile.imwrite(
+        path, np.asarray(picture) * np.uint16(257)
+    ),
     "twelve.tif": lambda picture, path: tifffile.imwrite(path, np.asarray(picture) * np.uint16(16)),
     "planes.tif": lambda picture, path: tifffile.imwrite(
         path, np.moveaxis(np.asarray(picture), -1, 0), photometric="rgb", planarconfig="separate"
@@ -113,7 +115,7 @@ PICTURES = {
     "print.Tif": save_as("RGB", dpi=(300, 300), compression="tiff_lzw"),
     "plain.bmp": save_as("RGB"),
     "misnamed.png": save_as("RGB", format="JPEG", quality=95),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", PICTURES)
@@ -264,7 +266,8 @@ def test_a_header_past_the_limit_is_refused_before_allocating(tmp_path):
         file.seek(42)
         file.write(struct.pack("<3h", 9000, 9000, 9000))
     (tmp_path / "huge.nrrd").write_text(
-        "NRRD0004\ntype: short\ndimension: 3\nsizes: 9000 9000 9000\nendian: little\nencoding: raw\n\n"
+        "NRRD0004\ntype: short\ndimension: 3\nsizes: 9000 9000 9000\n"
+        "endian: little\nencoding: raw\n\n"
     )
     PIL.Image.new("RGB", (4, 4)).save(tmp_path / "huge.bmp")
     with (tmp_path / "huge.bmp").open("r+b") as file:

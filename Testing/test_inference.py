@@ -199,11 +199,19 @@ def test_sequences_are_ordered_by_name_and_aligned_in_space():
 @pytest.mark.parametrize(
     ("name", "sequence"),
     [
-        ("BraTS19_x_t1ce", "T1 with contrast"), ("BraTS-GLI-1-t1n", "T1"), ("x-t2f", "FLAIR"), ("x-t2w", "T2"),
-        ("AX T1 POST", "T1 with contrast"), ("T1 pre contrast", "T1"), ("t2_tirm_tra_dark-fluid", "FLAIR"),
-        ("Ax T1 FLAIR +C", "T1 with contrast"), ("3D MPRAGE", "T1"), ("AX T2 FLAIR", "FLAIR"), ("DWI", None),
+        ("BraTS19_x_t1ce", "T1 with contrast"),
+        ("BraTS-GLI-1-t1n", "T1"),
+        ("x-t2f", "FLAIR"),
+        ("x-t2w", "T2"),
+        ("AX T1 POST", "T1 with contrast"),
+        ("T1 pre contrast", "T1"),
+        ("t2_tirm_tra_dark-fluid", "FLAIR"),
+        ("Ax T1 FLAIR +C", "T1 with contrast"),
+        ("3D MPRAGE", "T1"),
+        ("AX T2 FLAIR", "FLAIR"),
+        ("DWI", None),
     ],
-)  # fmt: skip
+)
 def test_sequence_names(name, sequence):
     assert sequence_of(name) == sequence
 

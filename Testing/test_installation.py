@@ -22,7 +22,8 @@ ROOT = Path(__file__).parents[1]
 CLICK = """
 import sys, tempfile, time
 from pathlib import Path
-sys.path[:] = [p for p in sys.path if Path(p) not in (Path(sys.argv[1]), Path(sys.argv[1], "training"))]
+checkout = Path(sys.argv[1]), Path(sys.argv[1], "training")
+sys.path[:] = [p for p in sys.path if Path(p) not in checkout]
 sys.path.append(sys.argv[1] + "/Testing")
 import numpy
 from standins import application
@@ -50,7 +51,8 @@ from radpathseg_slicer import installation
 def pip(arguments, constraints):
     # The tested torch, from the usual index: PyTorch's own may be out of reach.
     arguments = [sys.argv[1]] if "--index-url" in arguments else arguments
-    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-compile", "-c", constraints, *arguments], check=True)
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-compile"]
+    subprocess.run([*install, "-c", constraints, *arguments], check=True)
 
 assert any(package.startswith("torch") for package in installation.missing())
 installation.install(installation.missing(), pip)
@@ -67,11 +69,16 @@ def run(*command, **options):
 @pytest.mark.parametrize(
     ("gpu", "platform", "build"),
     [
-        ("", "linux", "cpu"), ("12.0, 581.15\n", "win32", "cu130"), ("12.0, 572.1", "linux", "cu128"),
-        ("6.1, 581.15", "win32", "cu126"), ("8.6, 535.104.05\n7.5, 535.104.05", "linux", "cu126"),
-        ("3.5, 470.1", "linux", "cpu"), ("[N/A], 470.1", "linux", "cpu"), ("", "darwin", None),
+        ("", "linux", "cpu"),
+        ("12.0, 581.15\n", "win32", "cu130"),
+        ("12.0, 572.1", "linux", "cu128"),
+        ("6.1, 581.15", "win32", "cu126"),
+        ("8.6, 535.104.05\n7.5, 535.104.05", "linux", "cu126"),
+        ("3.5, 470.1", "linux", "cpu"),
+        ("[N/A], 470.1", "linux", "cpu"),
+        ("", "darwin", None),
     ],
-)  # fmt: skip
+)
 def test_the_torch_build_suits_the_gpu(gpu, platform, build):
     assert installation.torch_build(gpu, platform) == build
 

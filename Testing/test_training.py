@@ -83,7 +83,7 @@ def test_two_processes_train_one_model_from_a_cache_without_the_file_formats(tmp
     data, out = plain_folder(tmp_path / "data"), tmp_path / "model"
     radpathseg.train(data, out, prepare_only=True, settings=(*TINY, "schedule.steps=6"))
     (tmp_path / "train.py").write_text(
-        "import sys; sys.modules.update(SimpleITK=None, vtkmodules=None, pydicom=None, monai=None)\n"
+        "import sys; sys.modules.update(SimpleITK=None, vtkmodules=None, pydicom=None)\n"
         "from radpathseg.cli import main; sys.exit(main())"
     )
     torchrun = [
@@ -153,14 +153,20 @@ def test_augmentation_keeps_labels_on_their_voxels(tmp_path):
 
 
 PAPERS = {
-    "paper-acdc": layouts.acdc, "paper-synapse": layouts.synapse, "paper-heart": layouts.decathlon,
-    "paper-brats": layouts.decathlon_brain, "paper-glas": layouts.glas, "paper-cocahis": layouts.cocahis,
-}  # fmt: skip
+    "paper-acdc": layouts.acdc,
+    "paper-synapse": layouts.synapse,
+    "paper-heart": layouts.decathlon,
+    "paper-brats": layouts.decathlon_brain,
+    "paper-glas": layouts.glas,
+    "paper-cocahis": layouts.cocahis,
+}
 ABLATIONS = {
-    "cardiac-mri+single-scale+no-gates": layouts.acdc, "abdomen-ct+no-cross-attention": layouts.synapse,
-    "brain-tumor-mri": layouts.brats, "colon-glands+no-shift-mlp+global-search": layouts.glas,
+    "cardiac-mri+single-scale+no-gates": layouts.acdc,
+    "abdomen-ct+no-cross-attention": layouts.synapse,
+    "brain-tumor-mri": layouts.brats,
+    "colon-glands+no-shift-mlp+global-search": layouts.glas,
     "colon-glands+no-regional-attention": layouts.glas,
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("recipe", PAPERS | ABLATIONS)

@@ -29,8 +29,10 @@ from radpathseg.result import Options
 from radpathseg.worker.client import Job, Worker
 
 worker = Worker()
-arguments = dict(model=open_model("cardiac-mri"), device="cpu", images=[phantoms.heart()[0]], options=Options("best"))
-worker.submit(Job("segment", arguments, on_progress=lambda m: "tile" in m.text and print(flush=True)))
+case = dict(model=open_model("cardiac-mri"), images=[phantoms.heart()[0]], options=Options("best"))
+job = Job("segment", case | {"device": "cpu"})
+job.on_progress = lambda message: "tile" in message.text and print(flush=True)
+worker.submit(job)
 while True:
     worker.poll()
     time.sleep(0.01)

@@ -51,18 +51,22 @@ def test(data: Path, model: str, *, write_card: bool) -> None:
             for n, c in enumerate(cases(data, model, "test"))
         ]
     opened, scores = open_model(model), evaluation(TEST, scored)
-    print(
-        f"{model}: mean Dice {mean_dice(scores, opened.description):.4f} on {len(scored)} test cases"
-    )
+    print(f"{model}: mean Dice {mean_dice(scores, opened.description):.4f} on {len(scored)} cases")
     show(summarise([row for rows in scored for row in rows]))
     if model == "cardiac-mri":  # A patient's two frames are end-diastole and end-systole.
         sizes = np.array([[(row.size_predicted, row.size_true) for row in rows] for rows in scored])
         errors = np.subtract(*np.moveaxis(100 * (1 - sizes[1::2] / sizes[::2]), -1, 0))
-        show([
-            {"ejection fraction": scored[0][n].name, "mean absolute error": float(np.abs(errors[:, n]).mean()),
-             "bias": float(errors[:, n].mean()), "worst": float(np.abs(errors[:, n]).max())}
-            for n in (2, 0)
-        ])  # fmt: skip
+        show(
+            [
+                {
+                    "ejection fraction": scored[0][n].name,
+                    "mean absolute error": float(np.abs(errors[:, n]).mean()),
+                    "bias": float(errors[:, n].mean()),
+                    "worst": float(np.abs(errors[:, n]).max()),
+                }
+                for n in (2, 0)
+            ]
+        )
     if write_card:
         card = opened.description.card
         card = replace(card, evaluations=(scores, *(e for e in card.evaluations if e.data != TEST)))

@@ -22,7 +22,13 @@ from radpathseg.formats.itk import write_itk
 from radpathseg.formats.reading import read_image, read_layers
 
 Rows = Iterator[dict[str, Any]]
-MEASURED = "import sys; from radpathseg.cli import main; s = main(); print(open('/proc/self/status').read()); sys.exit(s)"
+MEASURED = """
+import sys
+from radpathseg.cli import main
+status = main()
+print(open("/proc/self/status").read())
+sys.exit(status)
+"""
 SLIDE_SIDE, SLIDE_TILE = 20_480, 512
 
 

@@ -20,8 +20,11 @@ import SimpleITK as sitk
 from radpathseg.formats.tables import as_text
 
 DATA_SETS = {
-    "cardiac-mri": "acdc", "abdomen-ct": "synapse", "brain-tumor-mri": "brats", "colon-glands": "glas",
-}  # fmt: skip
+    "cardiac-mri": "acdc",
+    "abdomen-ct": "synapse",
+    "brain-tumor-mri": "brats",
+    "colon-glands": "glas",
+}
 SEQUENCES = ("flair", "t1", "t1ce", "t2")
 Case = tuple[list[Path], Path]
 """A case's inputs and its labels."""
@@ -73,10 +76,16 @@ def clinical_case(data: Path, model: str, folder: Path, slices: int = 120) -> Ca
             np.array(size) - 1
         ) / 2 * spacing / image.GetSpacing()
         resampled = sitk.Resample(
-            image, size, sitk.Transform(), sitk.sitkLabelLinear if path == labels else sitk.sitkLinear,
-            image.TransformContinuousIndexToPhysicalPoint(corner.tolist()), spacing.tolist(),
-            image.GetDirection(), 0, sitk.sitkUInt8 if path == labels else sitk.sitkInt16,
-        )  # fmt: skip
+            image,
+            size,
+            sitk.Transform(),
+            sitk.sitkLabelLinear if path == labels else sitk.sitkLinear,
+            image.TransformContinuousIndexToPhysicalPoint(corner.tolist()),
+            spacing.tolist(),
+            image.GetDirection(),
+            0,
+            sitk.sitkUInt8 if path == labels else sitk.sitkInt16,
+        )
         sitk.WriteImage(resampled, folder / path.name, compressionLevel=1)
     return [folder / path.name for path in inputs], folder / labels.name
 

@@ -209,18 +209,24 @@ def monai_training(model: str, case: Case, folder: Path, data: Path) -> Work:
         ("bilinear", "nearest"),
     )
     settings, values = description.preprocessing, [x.value for x in description.labels]
-    transform = t.Compose([
-        t.LoadImaged(keys, ensure_channel_first=True),
-        t.Orientationd(keys, "SAR"),
-        t.Spacingd(keys, settings.spacing_mm_kji, mode=modes),
-        t.ScaleIntensityRanged("image", *settings.window, 0, 4, clip=True),
-        t.MapLabelValued("label", range(14), [values.index(v) + 1 if v in values else 0 for v in range(14)]),
-        t.RandCropByPosNegLabeld(keys, "label", settings.patch_kji, pos=7, neg=3),
-        t.RandAffined(keys, prob=0.9, rotate_range=(0.4,) * 3, scale_range=(0.2,) * 3, mode=modes),
-        t.RandGaussianNoised("image", 0.25),
-        t.RandGaussianSmoothd("image", prob=0.1),
-        t.RandShiftIntensityd("image", 0.2, prob=0.3),
-    ])  # fmt: skip
+    transform = t.Compose(
+        [
+            t.LoadImaged(keys, ensure_channel_first=True),
+            t.Orientationd(keys, "SAR"),
+            t.Spacingd(keys, settings.spacing_mm_kji, mode=modes),
+            t.ScaleIntensityRanged("image", *settings.window, 0, 4, clip=True),
+            t.MapLabelValued(
+                "label", range(14), [values.index(v) + 1 if v in values else 0 for v in range(14)]
+            ),
+            t.RandCropByPosNegLabeld(keys, "label", settings.patch_kji, pos=7, neg=3),
+            t.RandAffined(
+                keys, prob=0.9, rotate_range=(0.4,) * 3, scale_range=(0.2,) * 3, mode=modes
+            ),
+            t.RandGaussianNoised("image", 0.25),
+            t.RandGaussianSmoothd("image", prob=0.1),
+            t.RandShiftIntensityd("image", 0.2, prob=0.3),
+        ]
+    )
     items = [
         {"image": inputs[0], "label": labels} for inputs, labels in cases(data, model, "train")[:4]
     ]

@@ -74,11 +74,20 @@ def race(
     rows = []
     for peer in contestants[1:]:
         ratios = [each[peer][0] / each[us][0] for each in turns]
-        rows.append({
-            "work": name, "peer": peer, "ratio": median(ratios), "least": min(ratios), "most": max(ratios),
-            "our s": median(t[us][0] for t in turns), "peer s": median(t[peer][0] for t in turns),
-            "our GB": last[us][1], "peer GB": last[peer][1], "our Dice": dice if us == "ours" else None,
-        })  # fmt: skip
+        rows.append(
+            {
+                "work": name,
+                "peer": peer,
+                "ratio": median(ratios),
+                "least": min(ratios),
+                "most": max(ratios),
+                "our s": median(t[us][0] for t in turns),
+                "peer s": median(t[peer][0] for t in turns),
+                "our GB": last[us][1],
+                "peer GB": last[peer][1],
+                "our Dice": dice if us == "ours" else None,
+            }
+        )
     return rows
 
 

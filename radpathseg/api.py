@@ -72,7 +72,7 @@ def evaluate(
     model: Place | None = None,
     mpp: float | None = None,
 ) -> list[dict[str, Any]]:
-    """A row of scores for each label and region. `model` names the labels of a file that does not."""
+    """A row of scores for each label and region. `model` names a file's unnamed labels."""
     from concurrent.futures import ThreadPoolExecutor
     from dataclasses import replace
 
@@ -138,7 +138,7 @@ def train(
     from radpathseg_training import run
 
     model = run.train(run.Request(Path(data), Path(output), **options), progress, say)
-    return model and model.description
+    return model.description if model else None
 
 
 def demo(output: Place = "radpathseg-demo", progress: Progress = silent) -> list[dict[str, Any]]:

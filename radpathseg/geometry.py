@@ -124,7 +124,7 @@ def bounding_box(mask: np.ndarray) -> Box | None:
     slices = np.flatnonzero(mask.any(axis=(1, 2)))
     if not slices.size:
         return None
-    plane = mask[slices[0] : slices[-1] + 1].any(axis=0)
+    plane = np.asarray(mask[slices[0] : slices[-1] + 1].any(axis=0))
     hits = slices, np.flatnonzero(plane.any(axis=1)), np.flatnonzero(plane.any(axis=0))
     return tuple(slice(int(h[0]), int(h[-1]) + 1) for h in hits)
 

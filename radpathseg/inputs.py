@@ -97,4 +97,5 @@ def _folder(path: Path, model: Description, choices: Sequence[str]) -> list[Imag
             order := channel_order([s.name for s in volumes], model.channels)
         ):
             return [dicom.assemble(volumes[n]) for n in order]
-    return [dicom.assemble(dicom.choose(found, path, c, modality)) for c in choices or [None]]
+    wanted: Sequence[str | None] = choices or (None,)
+    return [dicom.assemble(dicom.choose(found, path, c, modality)) for c in wanted]

@@ -3,6 +3,8 @@
 A model's score on them shows that the software runs. It says nothing about accuracy.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import ndimage
 
@@ -87,4 +89,4 @@ def glands(seed: int = 0, height: int = 448, width: int = 640) -> Phantom:
     return Image((colour.clip(0, 1)[None] * 250).astype(np.uint8), geometry, "gland phantom"), truth
 
 
-PHANTOMS = {"cardiac-mri": heart, "colon-glands": glands}
+PHANTOMS: dict[str, Callable[[], Phantom]] = {"cardiac-mri": heart, "colon-glands": glands}

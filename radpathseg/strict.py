@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, cast
 
 from radpathseg.errors import RadPathSegError
 
@@ -29,7 +29,7 @@ def parse(kind: type[T], data: object, source: object) -> T:
     from pydantic import ValidationError
 
     try:
-        return _adapter(kind).validate_python(data)
+        return _adapter(cast(Any, kind)).validate_python(data)
     except ValidationError as error:
         faults = (
             f"{'.'.join(map(str, e['loc']))}: {e['msg'].removeprefix('Value error, ')}".lstrip(": ")

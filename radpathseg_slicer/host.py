@@ -49,7 +49,7 @@ def collapsible(title: str) -> Any:
 
 
 class Editor:
-    """Modules/Loadable/Segmentations/Widgets/qMRMLSegmentEditorWidget.h, used as SegmentEditor.py does."""
+    """Modules/Loadable/Segmentations/Widgets/qMRMLSegmentEditorWidget.h, and SegmentEditor.py"""
 
     def __init__(self, module: str) -> None:
         import qSlicerSegmentationsModuleWidgetsPythonQt as widgets

@@ -94,10 +94,14 @@ def start(folder):
     sys.modules["qt"] = pythonqt.qt
     for name, members in {
         "ctk": {"ctkCollapsibleButton": pythonqt.Class(widgets.CollapsibleButton)},
-        "qSlicerSegmentationsModuleWidgetsPythonQt": {"qMRMLSegmentEditorWidget": pythonqt.Class(widgets.SegmentEditorWidget)},
+        "qSlicerSegmentationsModuleWidgetsPythonQt": {
+            "qMRMLSegmentEditorWidget": pythonqt.Class(widgets.SegmentEditorWidget)
+        },
         "slicer.ScriptedLoadableModule": {base.__name__: base for base in bases},
-        "SampleData": {"SampleDataLogic": types.SimpleNamespace(registerCustomSampleDataSource=register)},
-    }.items():  # fmt: skip
+        "SampleData": {
+            "SampleDataLogic": types.SimpleNamespace(registerCustomSampleDataSource=register)
+        },
+    }.items():
         sys.modules[name] = types.ModuleType(name)
         vars(sys.modules[name]).update(members)
 

@@ -27,9 +27,14 @@ def build_parser() -> argparse.ArgumentParser:
         "inputs", nargs="+", metavar="INPUT", help="a file or DICOM folder; several are channels"
     )
     segment.add_argument(
-        "-o", "--output", action="append", required=True, metavar="OUT",
-        help="repeatable; .seg.nrrd .nii.gz .nrrd .mha .png .geojson .dcm .sr.dcm .stl .gltf .csv .html",
-    )  # fmt: skip
+        "-o",
+        "--output",
+        action="append",
+        required=True,
+        metavar="OUT",
+        help="repeatable; .seg.nrrd .nii.gz .nrrd .mha .png .geojson "
+        ".dcm .sr.dcm .stl .gltf .csv .html",
+    )
     _model_arguments(segment)
     segment.add_argument(
         "--series",

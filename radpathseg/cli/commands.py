@@ -20,8 +20,22 @@ from radpathseg.model.folder import open_model
 from radpathseg.progress import Progress
 from radpathseg.result import Cine
 
-BRIEF = ("model", "label", "name", "status", "dice", "iou", "hd95", "unit", "size_predicted", "size_true",
-         "size_unit", "object_f1", "object_dice", "lesion_dice")  # fmt: skip
+BRIEF = (
+    "model",
+    "label",
+    "name",
+    "status",
+    "dice",
+    "iou",
+    "hd95",
+    "unit",
+    "size_predicted",
+    "size_true",
+    "size_unit",
+    "object_f1",
+    "object_dice",
+    "lesion_dice",
+)
 LOG_SECONDS = 30
 
 
@@ -51,9 +65,16 @@ def models(options: Namespace) -> None:
 def segment(options: Namespace) -> None:
     with _bar() as progress:
         result = api.segment(
-            options.inputs, options.model, options.output, device=options.device, mpp=options.mpp,
-            quality=options.quality, series=options.series, register=options.register, progress=progress,
-        )  # fmt: skip
+            options.inputs,
+            options.model,
+            options.output,
+            device=options.device,
+            mpp=options.mpp,
+            quality=options.quality,
+            series=options.series,
+            register=options.register,
+            progress=progress,
+        )
     for note in result.notes:
         print(note, file=sys.stderr)
     if isinstance(result, Cine) and result.function():
@@ -66,9 +87,17 @@ def batch(options: Namespace) -> int:
     ending = "." + options.format.lower().lstrip(".") if options.format else ""
     with _bar() as progress:
         records = api.batch(
-            options.folder, options.model, options.output, truth=options.truth, shard=options.shard,
-            ending=ending, device=options.device, mpp=options.mpp, quality=options.quality, progress=progress,
-        )  # fmt: skip
+            options.folder,
+            options.model,
+            options.output,
+            truth=options.truth,
+            shard=options.shard,
+            ending=ending,
+            device=options.device,
+            mpp=options.mpp,
+            quality=options.quality,
+            progress=progress,
+        )
     if summary := summarise([row for record in records for row in record.rows]):
         shown = ("name", "cases", "misses", "dice", "dice_low", "dice_high", "hd95", "unit")
         print(as_text({key: line.get(key) for key in shown} for line in summary))
@@ -76,7 +105,8 @@ def batch(options: Namespace) -> int:
     for record in failed:
         print(f"{record.name}: {record.error}", file=sys.stderr)
     print(
-        f"{len(records) - len(failed)} done, {len(failed)} failed. See {Path(options.output, 'report.html')}."
+        f"{len(records) - len(failed)} done, {len(failed)} failed. "
+        f"See {Path(options.output, 'report.html')}."
     )
     return 1 if failed else 0
 

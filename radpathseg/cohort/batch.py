@@ -163,8 +163,8 @@ class Batch:
             path = self.output / (case.name + (self.ending or DEFAULT_ENDINGS[kind]))
             if path.name in SUMMARY_FILES or (path.exists() and _checksum(path) not in ours):
                 raise RadPathSegError(
-                    f"{path.name} is out of date, but it was edited or is not from this batch, so it "
-                    "is kept. Move it away to segment the case again."
+                    f"{path.name} is out of date, but it was edited or is not from this batch, "
+                    "so it is kept. Move it away to segment the case again."
                 )
             result = engine.run(predictor, inputs, self.options, progress)
             record = self._scored(case, result, truth)

@@ -40,7 +40,7 @@ def case_rows(records: Sequence[CaseRecord]) -> list[dict[str, Any]]:
 
 
 def summarise(rows: Sequence[Row]) -> list[dict[str, Any]]:
-    """Means over cases, with 95% bootstrap intervals. A miss counts as Dice 0 and has no distance."""
+    """Means over cases, with 95% bootstrap intervals. A miss has Dice 0 and no distance."""
     groups = defaultdict(list)
     for row in rows:
         if row.status not in (ABSENT, UNKNOWN):

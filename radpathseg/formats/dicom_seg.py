@@ -66,10 +66,17 @@ def write_dicom_report(path: Path, seg_path: Path, result: Result) -> None:
         codes.DCM.ImagingMeasurementReport,
     )
     hd.sr.ComprehensiveSR(
-        evidence=[*sources, seg], content=report[0], series_instance_uid=hd.UID(), series_number=301,
-        sop_instance_uid=hd.UID(), instance_number=1, manufacturer=MAKER, is_complete=True,
-        series_description=f"{MAKER} volumes", specific_character_set="ISO_IR 192",
-    ).save_as(path)  # fmt: skip
+        evidence=[*sources, seg],
+        content=report[0],
+        series_instance_uid=hd.UID(),
+        series_number=301,
+        sop_instance_uid=hd.UID(),
+        instance_number=1,
+        manufacturer=MAKER,
+        is_complete=True,
+        series_description=f"{MAKER} volumes",
+        specific_character_set="ISO_IR 192",
+    ).save_as(path)
 
 
 def read_dicom_seg(path: Path) -> list[Segmentation]:
@@ -160,12 +167,21 @@ def _segmentation(result: Result) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):
             seg = hd.seg.Segmentation(
-                sources, array, hd.seg.SegmentationTypeValues.BINARY, descriptions,
-                series_instance_uid=hd.UID(), series_number=300, sop_instance_uid=hd.UID(),
-                instance_number=1, manufacturer=MAKER, manufacturer_model_name=result.model.network.name,
-                software_versions=__version__, device_serial_number=result.model.weights_sha256[:16] or "0",
-                series_description=f"{MAKER} {result.model.id}"[:64], specific_character_set="ISO_IR 192",
-            )  # fmt: skip
+                sources,
+                array,
+                hd.seg.SegmentationTypeValues.BINARY,
+                descriptions,
+                series_instance_uid=hd.UID(),
+                series_number=300,
+                sop_instance_uid=hd.UID(),
+                instance_number=1,
+                manufacturer=MAKER,
+                manufacturer_model_name=result.model.network.name,
+                software_versions=__version__,
+                device_serial_number=result.model.weights_sha256[:16] or "0",
+                series_description=f"{MAKER} {result.model.id}"[:64],
+                specific_character_set="ISO_IR 192",
+            )
     except (ValueError, AttributeError, TypeError) as error:
         raise RadPathSegError(
             f"The series' headers lack what a DICOM segmentation needs ({error}). Write .seg.nrrd."

@@ -86,7 +86,7 @@ def read_series(path: Path, choice: str | None = None, modality: str = "") -> Im
 
 
 def find_series(path: Path) -> list[Series]:
-    """The stacks of parallel images below a folder, or the series of one file. Scouts are left out."""
+    """The stacks of parallel images below a folder, or one file's series, without scouts."""
     if path.is_file():
         own = list(frames_of(path))
         if len(own) > 1:

@@ -35,7 +35,7 @@ def read_itk(path: Path) -> tuple[Image, dict[str, str]]:
         image = _reader(path).Execute()
         if READERS[ending(path)] == "MetaImageIO":
             _check_metaimage(path)
-    except (RuntimeError, isal_zlib.error) as error:
+    except (RuntimeError, isal_zlib.error) as error:  # type: ignore[misc]
         raise damaged(path, str(error)) from None
     array = np.asarray(_Buffer(image))
     if image.GetNumberOfComponentsPerPixel() > 1:

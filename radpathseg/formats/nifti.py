@@ -39,7 +39,7 @@ def read_nifti(path: Path) -> tuple[Image, dict[str, str]]:
         except Exception as error:  # The decompressor and nibabel each have their own.
             raise damaged(path, str(error)) from None
     if stored.dtype.names:
-        array = stored.view(np.uint8).reshape(*geometry.shape_kji, -1)
+        array: np.ndarray = stored.view(np.uint8).reshape(*geometry.shape_kji, -1)
     else:
         array = frames_last(
             stored.astype(stored.dtype.newbyteorder("="), copy=False), geometry, path

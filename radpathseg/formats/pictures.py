@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import PIL.Image
+import PIL.ImageFile
 import SimpleITK as sitk
 from PIL.PngImagePlugin import PngInfo
 
@@ -80,7 +81,7 @@ def specimen_pixel_mm(dots_per_inch: float) -> float | None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[PIL.Image.Image]:
+def _opened(path: Path) -> Iterator[PIL.ImageFile.ImageFile]:
     # Pillow's own limit is lower than ours, and its message names no remedy.
     pillow_limit, PIL.Image.MAX_IMAGE_PIXELS = PIL.Image.MAX_IMAGE_PIXELS, None
     try:

@@ -21,7 +21,7 @@ def header_fields(segmentation: Segmentation) -> dict[str, str]:
         "Segmentation_MasterRepresentation": "Binary labelmap",
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
         "Segmentation_ReferenceImageExtentOffset": "0 0 0",
-        "Segmentation_ConversionParameters": f"Reference image geometry|{reference}|The image's grid&",
+        "Segmentation_ConversionParameters": f"Reference image geometry|{reference}|Image grid&",
     }
     known = {label.value: label for label in segmentation.labels}
     values = sorted(known) or sorted(label_boxes(segmentation.array))

@@ -40,7 +40,7 @@ def clean(probabilities: np.ndarray, model: Description) -> np.ndarray:
             own = model.classes(rule.values)
             if present := [boxes[n] for n in own if n in boxes]:
                 box = union(*present)
-                heir = (model.classes((rule.becomes,)) or [0 if final else None])[0]
+                heir = next(iter(model.classes((rule.becomes,))), 0 if final else None)
                 dropped |= _apply(rule, own, heir, labelled[(slice(None), *box)], classes[box])
         if not dropped:
             break
@@ -106,6 +106,6 @@ def _part_objects(p: np.ndarray, core: np.ndarray) -> None:
             gone = own & (ndimage.maximum_filter(owner, 3) > owner)
         else:
             continue
-        part = p[(slice(None), 0, *box)]
+        part = p[:, 0, box[0], box[1]]
         part[:, gone] = 0
         part[0, gone] = 1

@@ -36,7 +36,7 @@ def review(
     weight = uncertainty**SHARPNESS
     total = float(weight.sum()) / np.prod(size)
     density = ndimage.uniform_filter(weight, size, mode="constant")
-    doubts = []
+    doubts: list[Doubt] = []
     for _ in range(DOUBTS):
         centre = np.unravel_index(density.argmax(), density.shape)
         if (not density[centre] > MIN_SHARE * total and doubts) or density[centre] < 1e-6:
@@ -51,6 +51,6 @@ def review(
         label = model.labels[int(votes.argmax())].value if votes.any() else 0
         doubts.append(Doubt((r, a, s), side, label, float(density[centre] / total)))
         density[around] = 0
-    expected_wrong = float(uncertainty.sum()) / 2 / max(np.count_nonzero(classes), 1)
+    expected_wrong = float(uncertainty.sum()) / 2 / (int(np.count_nonzero(classes)) or 1)
     overlay = Image((uncertainty * 100).astype(np.uint8), geometry, "uncertainty")
     return Review(overlay, tuple(doubts), expected_wrong)

@@ -83,7 +83,7 @@ def prepare(
     box = None
     if settings.normalisation in ("window", "nonzero"):
         body = tensor > BODY_LEVEL if window else tensor != 0
-        box = bounding_box(body.cpu().numpy().any(axis=0))
+        box = bounding_box(np.asarray(body.cpu().numpy().any(axis=0)))
     box = grown(box or (slice(0, MAX_GRID_VOXELS),) * 3, BODY_MARGIN, grid.shape_kji)
     return Prepared(tensor[(slice(None), *box)], grid, box)
 

@@ -40,8 +40,8 @@ def segment_slide(
         top, bottom = row * block, min((row + 1) * block, height)
         for column in range(columns):
             done = row * columns + column
-            stage = part(progress, *(0.05 + 0.95 * n / (rows * columns) for n in (done, done + 1)),
-                         f"Block {done + 1} of {rows * columns}. ")  # fmt: skip
+            start, end = (0.05 + 0.95 * n / (rows * columns) for n in (done, done + 1))
+            stage = part(progress, start, end, f"Block {done + 1} of {rows * columns}. ")
             # Blocks share their last row and column of samples, so that their polygons abut.
             core = (
                 slice(top, bottom + 1),

@@ -43,16 +43,20 @@ def cardiac_function(frames: Sequence[Segmentation]) -> list[dict[str, Any]]:
         label, ml = sizes[code]
         stroke = ml[diastole] - ml[systole]
         has_wall = code == LEFT_VENTRICLE and MYOCARDIUM in sizes
-        rows.append({
-            "name": label.name,
-            "end_diastolic_frame": diastole + 1,
-            "end_systolic_frame": systole + 1,
-            "end_diastolic_ml": ml[diastole],
-            "end_systolic_ml": ml[systole],
-            "stroke_ml": stroke,
-            "ejection_percent": 100 * stroke / ml[diastole] if ml[diastole] else None,
-            "myocardium_g": sizes[MYOCARDIUM][1][diastole] * MYOCARDIUM_G_PER_ML if has_wall else None,
-        })  # fmt: skip
+        rows.append(
+            {
+                "name": label.name,
+                "end_diastolic_frame": diastole + 1,
+                "end_systolic_frame": systole + 1,
+                "end_diastolic_ml": ml[diastole],
+                "end_systolic_ml": ml[systole],
+                "stroke_ml": stroke,
+                "ejection_percent": 100 * stroke / ml[diastole] if ml[diastole] else None,
+                "myocardium_g": sizes[MYOCARDIUM][1][diastole] * MYOCARDIUM_G_PER_ML
+                if has_wall
+                else None,
+            }
+        )
     return rows
 
 

@@ -20,7 +20,7 @@ MIN_NUMBERED_OBJECTS = 3
 def compare(
     prediction: Sequence[Segmentation], truth: Sequence[Segmentation], truth_name: str = ""
 ) -> list[Row]:
-    """Each side is a list of layers, since segments may overlap. Scores are on the prediction's grid."""
+    """Scores on the prediction's grid. Each side is a list of layers, as segments may overlap."""
     first, geometry = prediction[0], prediction[0].geometry
     found = [segment for layer in prediction for segment in layer.segments()]
     true = [

@@ -22,8 +22,8 @@ def card_text(model: Description) -> str:
     parts = [f"{model.id} ({model.network.name})\n{card.summary}".strip()]
     parts.append("\n".join(f"{name}: {text}" for name, text in facts.items() if text))
     parts += [
-        f"{evaluation.data}, {evaluation.cases} cases: mean Dice {mean_dice(evaluation, model):.3f}\n"
-        + as_text(map(asdict, evaluation.scores))
+        f"{evaluation.data}, {evaluation.cases} cases: "
+        f"mean Dice {mean_dice(evaluation, model):.3f}\n" + as_text(map(asdict, evaluation.scores))
         for evaluation in card.evaluations
         if evaluation.scores
     ]

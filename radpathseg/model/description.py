@@ -162,7 +162,8 @@ class Description(Strict):
             require(
                 all(n > 0 and n % s == 0 for n, s in zip(size, step, strict=True))
                 and prod(size) <= MAX_PATCH_VOXELS,
-                f"patch and tile must be multiples of {list(step)}, within {MAX_PATCH_VOXELS} voxels",
+                f"patch and tile must be multiples of {list(step)}, "
+                f"within {MAX_PATCH_VOXELS} voxels",
             )
         require(not self.is_2d or self.tile_kji[0] == 1, "a 2D network's patch has one slice")
         require(self.is_2d or not self.finds_objects, "object_rim is for 2D networks")

@@ -40,7 +40,7 @@ def overlay(
         geometry, acquired=geometry.is_flat or _has_thick_slices(geometry.spacing_mm_kji)
     )
     # As a radiologist sees it: the front at the top, and the patient's right on the left.
-    flips = [axis for axis in (1, 2) if axis not in turn.flips]
+    flips = tuple(axis for axis in (1, 2) if axis not in turn.flips)
     arrays = [np.flip(np.moveaxis(a, turn.order, (0, 1, 2)), flips) for a in arrays]
     filled = np.count_nonzero(arrays[1][:, ::2, ::2], axis=(1, 2)).cumsum()
     if len(filled) == 1:

@@ -154,10 +154,22 @@ class _Process:
         self.replies, reply_path = self._exchange()
         try:
             self.popen = subprocess.Popen(
-                [*python, "-P", "-c", BOOT, request_path, reply_path, str(ROOT), str(ROOT / "training")],
-                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log, bufsize=0,
+                [
+                    *python,
+                    "-P",
+                    "-c",
+                    BOOT,
+                    request_path,
+                    reply_path,
+                    str(ROOT),
+                    str(ROOT / "training"),
+                ],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self.log,
+                bufsize=0,
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-            )  # fmt: skip
+            )
         except OSError:
             self.close()
             raise

@@ -45,7 +45,7 @@ def serve(request_path: str, reply_path: str) -> None:
     # Whatever a library prints must not reach the pipe that carries the messages.
     report = Report(os.fdopen(os.dup(1), "wb", buffering=0))
     os.dup2(2, 1)
-    # Nor may a library find the input pipe: on Windows, a blocked read stalls a DLL that looks at it.
+    # Nor may a library find the input pipe: on Windows, a blocked read stalls a DLL that sees it.
     commands = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     requests, replies = _attach(request_path), _attach(reply_path)

@@ -190,7 +190,9 @@ def list_cases(report: Report, settings: dict[str, Any]) -> list[Listed]:
     found = [
         (case, job.current_record(case)) for case in find_cases(job.folder, job.model.description)
     ]
-    return [Listed(case.name, case.paths, record and record.doubt) for case, record in found]
+    return [
+        Listed(case.name, case.paths, record.doubt if record else None) for case, record in found
+    ]
 
 
 def prepare_case(report: Report, settings: dict[str, Any], case: Listed) -> Listed:

@@ -25,7 +25,7 @@ class Files:
     def __init__(self, session: Session, segmenting: Segmenting, measuring: Measuring) -> None:
         self.session, self.segmenting, self.measuring = session, segmenting, measuring
         self.sources: dict[str, tuple[Path, ...]] = {}
-        """The files of what was opened here. Paths may name patients, so the scene holds only a key."""
+        """The files opened here. Paths may name patients, so the scene holds only a key."""
 
     @property
     def slide(self) -> dict | None:
@@ -42,7 +42,8 @@ class Files:
                     nodes[0], "Slide", {"path": str(path), "shape_kji": opened.slide.shape_kji}
                 )
                 self.session.say(
-                    "This is the slide's overview. Draw an ROI and click Segment, or segment the whole slide."
+                    "This is the slide's overview. Draw an ROI and click Segment, "
+                    "or segment the whole slide."
                 )
 
         def failed(error: RadPathSegError) -> None:
@@ -105,7 +106,8 @@ class Files:
         _, height, width = box_shape(box)
         if height * width > MAX_REGION_PIXELS:
             raise RadPathSegError(
-                f"The ROI covers {width} x {height} pixels, too many to edit. Draw a smaller one, or click Whole slide."
+                f"The ROI covers {width} x {height} pixels, too many to edit. "
+                "Draw a smaller one, or click Whole slide."
             )
 
         def done(opened: Opened) -> None:
@@ -133,9 +135,17 @@ class Files:
             self.measuring.show_objects(found.table)
 
         session.start(
-            "Starting", "segment_slide", done, in_background=True, model=model, options=options, output=output,
-            device=session.settings["device"], path=Path(slide["path"]), mpp=session.settings["mpp"] or None,
-        )  # fmt: skip
+            "Starting",
+            "segment_slide",
+            done,
+            in_background=True,
+            model=model,
+            options=options,
+            output=output,
+            device=session.settings["device"],
+            path=Path(slide["path"]),
+            mpp=session.settings["mpp"] or None,
+        )
 
     def save(self, path: Path) -> None:
         session = self.session

@@ -128,7 +128,7 @@ class Segmenting:
                 results.link_to_volume(node, volume)
             session.editor.show(node, volume)
             session.editor.save_state()
-            within = roi and roi_mask(grid, roi)
+            within = roi_mask(grid, roi) if roi else None
             kept = results.apply_result(
                 node, held, found.frames[0], volume, grid, within=within,
                 replace_edited=session.settings["replace_edited"],
@@ -178,7 +178,7 @@ class Segmenting:
         return browser.GetSelectedItemNumber() if browser else None
 
     def _keep_review(self, node: Node, review: Review, roi: Geometry | None) -> None:
-        """The doubtful regions and the overlay belong to the segmentation, and are saved with it."""
+        """The doubts and the overlay belong to the segmentation, and are saved with it."""
         volume, to_scene = self.session.volume, np.linalg.inv(self.session.scale_matrix())
         doubts = [
             asdict(doubt)

@@ -98,7 +98,7 @@ class Session:
         return nodes
 
     def images(self) -> list[Image]:
-        """The inputs as the engine gets them: in the first one's coordinates, at the stated scale."""
+        """The engine's inputs: in the first one's coordinates, at the stated scale."""
         return [self.scaled(image_of(node, self.volume)) for node in self.inputs()]
 
     def scaled(self, image: Image) -> Image:

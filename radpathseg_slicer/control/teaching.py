@@ -72,9 +72,17 @@ class Teaching:
             self.verdict = f"{output.name} is in the list of models. {verdict}"
 
         session.start(
-            "Starting", "fine_tune", done, in_background=True, on_data=self._plot, data=self.folder,
-            output=output, model=model, minutes=session.settings["minutes"], device=session.settings["device"],
-        )  # fmt: skip
+            "Starting",
+            "fine_tune",
+            done,
+            in_background=True,
+            on_data=self._plot,
+            data=self.folder,
+            output=output,
+            model=model,
+            minutes=session.settings["minutes"],
+            device=session.settings["device"],
+        )
         self.verdict, self.curve, self._table = "", [], None
 
     def _plot(self, point: dict[str, Any]) -> None:

@@ -181,6 +181,10 @@ class Worklist:
     def _batch(self, folder: Path, output: Path) -> dict[str, Any]:
         settings = self.session.settings
         return {
-            "folder": folder, "output": output, "model": self.session.model, "device": settings["device"],
-            "microns_per_pixel": settings["mpp"] or None, "options": Options(settings["quality"]),
-        }  # fmt: skip
+            "folder": folder,
+            "output": output,
+            "model": self.session.model,
+            "device": settings["device"],
+            "microns_per_pixel": settings["mpp"] or None,
+            "options": Options(settings["quality"]),
+        }

@@ -102,14 +102,17 @@ class Form:
         selector = host.node_selector(types, none, can_add=options.pop("can_add", False))
         read = options.pop("read", lambda: settings[role])
         self.add(role, selector, tip, label, **options)
-        self.on(
-            selector,
-            "currentNodeChanged(vtkMRMLNode*)",
-            lambda node: slicer.mrmlScene.IsBatchProcessing() or settings.__setitem__(role, node),
-        )
-        self.updates.append(
-            lambda: selector.currentNode() is read() or selector.setCurrentNode(read())
-        )
+
+        def chosen(node: Any) -> None:
+            if not slicer.mrmlScene.IsBatchProcessing():
+                settings[role] = node
+
+        def show() -> None:
+            if selector.currentNode() is not read():
+                selector.setCurrentNode(read())
+
+        self.on(selector, "currentNodeChanged(vtkMRMLNode*)", chosen)
+        self.updates.append(show)
 
     def check(
         self,

@@ -1,5 +1,6 @@
 """The sections that work on a result: its sizes, its scores, reviewing and correcting it."""
 
+from functools import partial
 from typing import Any
 
 import qt
@@ -85,6 +86,10 @@ def build_compare(form: Form, control: Controller) -> None:
     )
     table = form.table("matches", lambda: [], "Which true structure each segment is compared with")
 
+    def rematch(row: int, item: int) -> None:
+        if item <= len(comparing.truth_names):
+            comparing.change_match(row, item - 1 if item else None)
+
     def show_matches(state: tuple[list[tuple[str, tuple[int, ...], str]], list[str]]) -> None:
         matches, names = state
         fill(table, [{"segment": name, "matched by": by, "truth": ""} for name, _, by in matches])
@@ -92,13 +97,7 @@ def build_compare(form: Form, control: Controller) -> None:
             combo = form.widgets[f"match{row}"] = qt.QComboBox()
             combo.addItems(["nothing", *names, *[f"{len(true)} structures"] * (len(true) > 1)])
             combo.setCurrentIndex(len(names) + 1 if len(true) > 1 else true[0] + 1 if true else 0)
-            form.on(
-                combo,
-                "activated(int)",
-                lambda n, row=row: (
-                    n > len(names) or comparing.change_match(row, n - 1 if n else None)
-                ),
-            )
+            form.on(combo, "activated(int)", partial(rematch, row))
             table.setCellWidget(row, 2, combo)
 
     form.follow(

@@ -20,8 +20,18 @@ ERROR_STYLE = "color: #d9302a"
 def build_segment(form: Form, control: Controller) -> None:
     session = control.session
     _model(form, control)
-    openers = [("Open file...", "Load an image, a cine or a slide", lambda: _open(control, host.choose_file("Open an image"))),
-               ("Open folder...", "Load a DICOM series, or a case's sequences", lambda: _open(control, host.choose_folder("Open a folder")))]  # fmt: skip
+    openers = [
+        (
+            "Open file...",
+            "Load an image, a cine or a slide",
+            lambda: _open(control, host.choose_file("Open an image")),
+        ),
+        (
+            "Open folder...",
+            "Load a DICOM series, or a case's sequences",
+            lambda: _open(control, host.choose_folder("Open a folder")),
+        ),
+    ]
     form.buttons(*openers)
     for n in range(MAX_INPUTS):
         _input(form, control, n)

@@ -81,7 +81,7 @@ def apply_result(
 def add_cine_result(
     volume: Node, frames: Sequence[Sequence[Segment]], geometry: Geometry, name: str
 ) -> Node:
-    """A new sequence that plays with the volume's. Returns the node that shows the current frame."""
+    """A new sequence that plays with the volume's. Returns the node of the current frame."""
     browser = browser_of(volume)
     images = browser.GetSequenceNode(volume)
     sequence = add_node("vtkMRMLSequenceNode", name)

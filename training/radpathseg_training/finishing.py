@@ -76,7 +76,8 @@ def finish(
         card,
         summary=card.summary or f"Segments {names}.",
         training_data=card.training_data
-        or f"{len(data.cases) - len(held_out)} cases of {patients} patients ({data.layout}).{origin}",
+        or f"{len(data.cases) - len(held_out)} cases of {patients} patients "
+        f"({data.layout}).{origin}",
         evaluations=(evaluation("Validation", [case.rows for case in scored]),) if scored else (),
         limits=card.limits
         or ("It has seen only its own training data, and may fail on any other kind.",),
@@ -139,8 +140,8 @@ def _draw(path: Path, state: State, scored: Sequence[Scored]) -> None:
     axes["loss"].plot([r.step for r in state.history], [r.loss for r in state.history])
     axes["loss"].set(title="Training loss", xlabel="step")
     if scored:
-        checked = [record for record in state.history if record.dice is not None]
-        axes["dice"].plot([r.step for r in checked], [r.dice for r in checked], color="tab:green")
+        checked = {r.step: r.dice for r in state.history if r.dice is not None}
+        axes["dice"].plot(list(checked), list(checked.values()), color="tab:green")
         axes["dice"].set(title="Dice on validation patches", xlabel="step")
         for name, pick in (("best", max), ("worst", min)):
             case = pick(scored, key=lambda case: case.dice or 0)

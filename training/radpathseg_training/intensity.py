@@ -1,4 +1,4 @@
-"""Augmentations of brightness, contrast, noise, sharpness and stain. Tensors are (channel, k, j, i)."""
+"""Augments brightness, contrast, noise, sharpness and stain, in (channel, k, j, i) tensors."""
 
 import numpy as np
 import torch

@@ -29,7 +29,7 @@ def batch_loss(outputs: Tensor | list[Tensor], batch: Batch, plan: Plan, step: i
             return _sigmoid_loss(outputs, batch, model)
         outputs = [outputs]
     groups = structure_groups(model).to(classes.device)
-    losses = []
+    losses: list[Tensor] = []
     for logits, weight in zip(outputs, SUPERVISION, strict=False):
         steps = (n // m for n, m in zip(classes.shape[1:], logits.shape[2:], strict=True))
         target = classes[(slice(None), *(slice(s // 2, None, s) for s in steps))]

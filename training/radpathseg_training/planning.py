@@ -82,8 +82,8 @@ def describe(plan: Plan, device: Device) -> str:
     model, schedule = plan.model, plan.schedule
     settings = model.preprocessing
     unit = "pixels" if model.is_2d and not settings.assumed_pixel_mm else "mm"
-    axes = slice(1 if model.is_2d else 0, None)
-    spacing = " x ".join(f"{n:.3g}" for n in settings.spacing_mm_kji[axes]) + f" {unit}"
+    first = int(model.is_2d)
+    spacing = " x ".join(f"{n:.3g}" for n in settings.spacing_mm_kji[first:]) + f" {unit}"
     ends = [f"{n:g} {word}" for word in ("minutes", "steps") if (n := getattr(schedule, word))]
     rows = {
         "Network": f"{model.network.name}, widths {list(model.network.widths)}"
@@ -93,7 +93,8 @@ def describe(plan: Plan, device: Device) -> str:
         + (" (touching objects are parted)" if model.finds_objects else ""),
         "Spacing": "each image is resized to the patch" if settings.resize else spacing,
         "Normalisation": f"{settings.normalisation} {list(settings.window or ()) or ''}",
-        "Patch": " x ".join(map(str, settings.patch_kji[axes])) + f", {schedule.batch} in a batch",
+        "Patch": " x ".join(map(str, settings.patch_kji[first:]))
+        + f", {schedule.batch} in a batch",
         "Mirrored axes": ", ".join("kji"[n] for n in settings.mirror_axes) or "none",
         "Schedule": f"{schedule.optimiser} at {schedule.rate:g} for {' or '.join(ends)}",
         "Device": str(device),
@@ -159,7 +160,7 @@ def _plan_2d(facts: Sequence[CaseFacts], voxels: float) -> Settings:
 def _plan_3d(
     facts: Sequence[CaseFacts], labels: Sequence[Label], channels: Sequence[Channel], voxels: float
 ) -> Settings:
-    """The largest patch that leaves enough steps, at a spacing where it sees the labels' context."""
+    """The largest patch that leaves enough steps, at a spacing that shows it enough context."""
     ratios = [max(f.geometry.spacing_mm_kji) / min(f.geometry.spacing_mm_kji) for f in facts]
     thick = np.median(ratios) >= THICK and channels[0].modality != "CT"
     turned = [(Orientation.of(f.geometry, acquired=bool(thick)), f.geometry) for f in facts]

@@ -98,7 +98,8 @@ def _cores(objects: np.ndarray, rim: float) -> np.ndarray:
     """Each object without its rim. An object that is too thin for that keeps its inner half."""
     cores = np.zeros(objects.shape, np.uint8)
     for value, (_, *box) in label_boxes(objects).items():
-        around = (0, *(slice(max(s.start - 1, 0), s.stop + 1) for s in box))
+        rows, columns = (slice(max(s.start - 1, 0), s.stop + 1) for s in box)
+        around = 0, rows, columns
         inside = objects[around] == value
         depth = ndimage.distance_transform_edt(inside)
         pieces, count = ndimage.label(inside)

@@ -111,9 +111,7 @@ def train(
     description = replace(plan.model, card=replace(plan.model.card, training_run=run))
     model = save_model(request.output, description, trainer.network, plan.weight_bits)
     if not request.data.exists() or not find_spec("SimpleITK"):
-        say(
-            "The model is written but not scored. Run the same command with --resume beside the data."
-        )
+        say("The model is written but not scored. Run it with --resume beside the data.")
         return model
     from radpathseg_training.finishing import finish
 
@@ -177,7 +175,8 @@ def _prepare(
         write_text(work / "plan.json", to_json(plan))
     held_out = sum(case.patient in plan.split.held_out for case in data.cases)
     say(
-        f"{'Data':<15}{data.layout}: {len(data.cases) - held_out} cases to train on, {held_out} to validate"
+        f"{'Data':<15}{data.layout}: {len(data.cases) - held_out} cases to train on, "
+        f"{held_out} to validate"
     )
     say(describe(plan, device))
     write_cache(work / "cache", data, plan, part(progress, 0.4, 1))

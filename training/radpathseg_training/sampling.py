@@ -1,4 +1,4 @@
-"""Cuts patches from cached cases. Rotation, scaling, warping and mirroring are one interpolation."""
+"""Cuts patches from cached cases, turned, scaled, warped and mirrored in one interpolation."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -146,7 +146,7 @@ def _cut_slices(pixels: np.ndarray, planes: np.ndarray, places: Tensor) -> tuple
     wanted = places[0, :, 0, 0].round().long().numpy()
     present = wanted.clip(0, pixels.shape[1] - 1)
     box, grid = _window(places[1:, 0], pixels.shape[2:])
-    stacks = (np.asarray(a[(slice(None), present, *box)]) for a in (pixels, planes))
+    stacks = (np.asarray(a[:, present, box[0], box[1]]) for a in (pixels, planes))
     image, classes = _sample(*(a.reshape(-1, *a.shape[2:]) for a in stacks), grid=grid)
     image, classes = (t.unflatten(0, (-1, len(wanted))) for t in (image, classes))
     classes[:, torch.from_numpy(wanted != present)] = IGNORE
