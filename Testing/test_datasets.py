@@ -13,9 +13,10 @@ from radpathseg import RadPathSegError
 from radpathseg.formats.writing import write_labels
 from radpathseg.geometry import Geometry
 from radpathseg.image import Image
-from radpathseg.labels import Label
+from radpathseg.labels import Label, name_key
 from radpathseg.segmentation import Segmentation
 from radpathseg_training.cache import Cache
+from radpathseg_training.datasets.layouts import open_dataset
 from radpathseg_training.run import read_plan
 
 
@@ -172,6 +173,13 @@ def test_segments_go_by_name_whatever_their_order_and_sides_are_not_mirrored(tmp
     assert [(x.name, x.color[0]) for x in plan.model.labels] == [("left kidney", 11), ("cyst", 4)]
     assert np.array_equal(*(cache.array(case, "classes") for case in cache.cases))
     assert plan.model.preprocessing.mirror_axes == ()
+
+
+def test_names_and_lists_as_people_type_them(tmp_path):
+    assert name_key("Größe_Links") == name_key("links\u00a0Gro\u0308ße")
+    assert open_dataset(decathlon(tmp_path / "a", channels=(" mri",))).channels[0].modality == "MR"
+    (glas(tmp_path / "b") / "Grade.csv").write_text('patient ID;name\n7;"train_1"\n7;train_2')
+    assert [c.patient for c in open_dataset(tmp_path / "b").cases][:3] == ["7", "7", "train_3"]
 
 
 def test_all_faults_are_listed_at_once(tmp_path):

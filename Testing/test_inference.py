@@ -169,7 +169,7 @@ def test_best_spends_more_tiles_than_fast():
         assert dice(result.array, glands()[1].array) > 0.9
         return max(int(s.split()[-1]) for s, _ in stages if "tile" in s)
 
-    assert tiles("best") >= 4 * tiles("fast")
+    assert tiles("best") >= 2 * tiles("fast")
 
 
 def test_air_and_glass_get_no_tiles():

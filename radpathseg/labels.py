@@ -2,6 +2,7 @@
 
 import colorsys
 import re
+import unicodedata
 from dataclasses import dataclass
 
 from radpathseg.strict import Strict, require
@@ -85,4 +86,4 @@ class Region(Strict):
 
 def name_key(name: str) -> str:
     """Equal for "Kidney_Left" and "left kidney"."""
-    return " ".join(sorted(re.findall(r"[^\W_]+", name.casefold())))
+    return " ".join(sorted(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).casefold())))

@@ -65,8 +65,13 @@ def _nnunet(root: Path, about: dict[str, Any]) -> Dataset:
 
 
 def _channels(names: dict[str, str]) -> tuple[Channel, ...]:
-    ordered = (str(name) for _, name in sorted(names.items(), key=lambda item: int(item[0])))
+    ordered = (
+        str(name).strip() for _, name in sorted(names.items(), key=lambda item: int(item[0]))
+    )
     return tuple(
-        Channel(n, "CT" if n.upper() == "CT" else "MR" if sequence_of(n) or "MR" in n else "other")
+        Channel(
+            n,
+            "CT" if n.upper() == "CT" else "MR" if sequence_of(n) or "MR" in n.upper() else "other",
+        )
         for n in ordered
     )

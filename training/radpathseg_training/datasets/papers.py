@@ -136,8 +136,9 @@ def _glas_patients(folder: Path) -> dict[str, str]:
     if not grades.is_file():
         return {}
     lines = grades.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    rows = ([cell.strip(' "') for cell in re.split("[,;\t]", line)] for line in lines)
-    return {row[0]: row[1] for row in rows if len(row) > 1}
+    # A row's only number is its patient's, in whichever column.
+    rows = ((re.search(r"train_\d+", line), re.search(r"\b\d+\b", line)) for line in lines)
+    return {name[0]: patient[0] for name, patient in rows if name and patient}
 
 
 def _matching(root: Path, pattern: str) -> list[tuple[Path, re.Match[str]]]:
