@@ -197,6 +197,16 @@ def test_a_ct_series_becomes_a_seg_with_the_same_voxels(tmp_path, kind):
     assert groups[0].referenced_segment.referenced_sop_instance_uid == seg.SOPInstanceUID
 
 
+def test_a_series_that_an_anonymiser_emptied_still_gets_a_seg(tmp_path):
+    save(tmp_path / "mr", slices_of(heart()[0], "MR"))
+    for path in (tmp_path / "mr").iterdir():
+        d = pydicom.dcmread(path)
+        d.SOPClassUID = d.StudyInstanceUID = d.SeriesInstanceUID = d.FrameOfReferenceUID = ""
+        d.save_as(path)
+    segment(tmp_path / "mr", "cardiac-mri", tmp_path / "a.sr.dcm")
+    assert np.array_equal(frames_by_hand(tmp_path / "a.dcm", heart()[0])[1], heart_labels())
+
+
 def test_mr_from_dicom_gives_the_labels_of_the_array(tmp_path):
     result = segment(save(tmp_path, slices_of(heart()[0], "MR")), "cardiac-mri")
     assert agreement(result.array, heart_labels()) == 1

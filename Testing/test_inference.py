@@ -240,6 +240,13 @@ def with_values(image, array, **changes):
             "abdomen-ct",
             "not in Hounsfield.*rescaled",
         ),
+        (
+            lambda: with_values(
+                heart()[0], np.where(heart()[0].array == 150, -60, heart()[0].array)
+            ),
+            "abdomen-ct",
+            "not in Hounsfield",
+        ),
         (lambda: heart()[0], "abdomen-ct", "not in Hounsfield.*MRI"),
         (lambda: replace(heart()[0], modality="CT"), "cardiac-mri", "is CT"),
         (abdomen, "cardiac-mri", "CT's values"),

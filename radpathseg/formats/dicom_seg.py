@@ -12,8 +12,15 @@ from pydicom.sr.codedict import codes
 from radpathseg import __version__
 from radpathseg.alignment import aligned_mask
 from radpathseg.errors import RadPathSegError
-from radpathseg.formats.dicom_series import Series, frames_of, read_dataset, series_geometry
-from radpathseg.formats.itk import LPS_TO_RAS
+from radpathseg.formats.dicom_series import (
+    SAME_PLACE_MM,
+    Series,
+    frames_of,
+    read_dataset,
+    read_frame,
+    series_geometry,
+    stack_geometry,
+)
 from radpathseg.formats.legend import Legend
 from radpathseg.geometry import Geometry
 from radpathseg.labels import Code, Label, Terminology
@@ -30,6 +37,7 @@ MAY_BE_EMPTY = (
     "StudyDate", "StudyTime", "ReferringPhysicianName", "SliceThickness",
 )  # fmt: skip
 """Anonymisers often remove these, although the standard wants them present."""
+NEEDED_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
 
 
 def write_dicom_seg(path: Path, result: Result) -> None:
@@ -40,6 +48,9 @@ def write_dicom_report(path: Path, seg_path: Path, result: Result) -> None:
     """The volumes, as a structured report that cites the segmentation in `seg_path`."""
     seg = hd.seg.segread(seg_path)
     sources = _sources(result)[1]
+    for source in sources:  # Where these were made up, they must be the segmentation's.
+        source.StudyInstanceUID = seg.StudyInstanceUID
+        source.SeriesInstanceUID = seg.ReferencedSeriesSequence[0].SeriesInstanceUID
     size = Units.of(result.segmentation.geometry).voxel_size
     groups = []
     for number, segment in enumerate(result.segmentation.segments(), start=1):
@@ -86,7 +97,8 @@ def read_dicom_seg(path: Path) -> list[Segmentation]:
             seg = hd.seg.segread(path)
             size = (seg.Columns, seg.Rows, seg.NumberOfFrames)
             check_size(size, MAX_VOXELS, path)
-            layers = [_layer(seg, number) for number in seg.segment_numbers]
+            grid = _grid(seg, path)
+            layers = [_layer(seg, number, *grid) for number in seg.segment_numbers]
     except (
         ValueError,
         RuntimeError,
@@ -102,10 +114,34 @@ def read_dicom_seg(path: Path) -> list[Segmentation]:
     return [Legend(legend.source, x.labels, legend.regions).applied(x) for x in layers]
 
 
-def _layer(seg: Any, number: int) -> Segmentation:
+def _grid(seg: Any, path: Path) -> tuple[Geometry, np.ndarray]:
+    """The grid, and each frame's slice. Empty slices are not stored, and a gantry may be tilted."""
+    groups = seg.PerFrameFunctionalGroupsSequence
+    frames = [f for n, group in enumerate(groups) if (f := read_frame(path, seg, n, group))]
+    if len(frames) != seg.NumberOfFrames:
+        raise ValueError("its frames have no place in the patient")
+    normal = np.cross(*frames[0].in_plane)
+    normal /= np.linalg.norm(normal)
+    positions = np.array([frame.position for frame in frames])
+    heights = positions @ normal
+    first, span = positions[heights.argmin()], np.ptp(heights)
+    gaps = np.diff(np.sort(heights))
+    measures = (seg.SharedFunctionalGroupsSequence[0].get("PixelMeasuresSequence") or [{}])[0]
+    stated = abs(float(measures.get("SpacingBetweenSlices") or frames[0].thickness))
+    gap = gaps[gaps > SAME_PLACE_MM].min(initial=np.inf)
+    gap = stated if gap > 1.9 * stated else gap
+    steps = round(span / gap)
+    step = (positions[heights.argmax()] - first) / steps if steps else normal * gap
+    slices = ((heights - heights.min()) / (step @ normal)).round().astype(int)
+    if np.abs(first + slices[:, None] * step - positions).max() > gap / 4:
+        raise ValueError("its slices are unevenly spaced")
+    shape = steps + 1, seg.Rows, seg.Columns
+    check_size(shape, MAX_VOXELS, path)
+    return stack_geometry(shape, frames[0], step, first), slices
+
+
+def _layer(seg: Any, number: int, geometry: Geometry, slices: np.ndarray) -> Segmentation:
     about = seg.get_segment_description(number)
-    volume = seg.get_volume(segment_numbers=[number], allow_missing_positions=True)
-    geometry = Geometry(volume.spatial_shape, LPS_TO_RAS @ volume.affine[:, [2, 1, 0, 3]])
     kind = about.SegmentedPropertyTypeCodeSequence[0]
     items = (
         about.SegmentedPropertyCategoryCodeSequence[0],
@@ -119,9 +155,16 @@ def _layer(seg: Any, number: int) -> Segmentation:
     value = int(tracked) if tracked.isdigit() and seg.get("Manufacturer") == MAKER else number
     known = None if terminology.key == TISSUE.key else terminology
     label = Label(value, about.segment_label, Label.unnamed(value).color, known)
-    return Segmentation(
-        (volume.array[..., 0] > 0.5) * np.min_scalar_type(value).type(value), geometry, (label,)
-    )
+    array = np.zeros(geometry.shape_kji, np.min_scalar_type(value))
+    frames = seg.pixel_array.reshape(-1, seg.Rows, seg.Columns)
+    for k, pixels, group in zip(slices, frames, seg.PerFrameFunctionalGroupsSequence, strict=True):
+        key = "SegmentIdentificationSequence"
+        named = group.get(key) or seg.SharedFunctionalGroupsSequence[0].get(key)
+        if not named:  # A label map.
+            array[k][pixels == number] = value
+        elif named[0].ReferencedSegmentNumber == number:
+            array[k][pixels > seg.get("MaximumFractionalValue", 1) // 2] = value
+    return Segmentation(array, geometry, (label,))
 
 
 def _sources(result: Result) -> tuple[Series, list[pydicom.Dataset]]:
@@ -133,7 +176,12 @@ def _sources(result: Result) -> tuple[Series, list[pydicom.Dataset]]:
         )
     paths = dict.fromkeys(frame.path for frame, *_ in series.slices())
     sources = [read_dataset(path, stop_before_pixels=True) for path in paths]
+    stand_ins = {key: hd.UID() for key in NEEDED_UIDS}
     for source in sources:
+        for key in ("SOPClassUID", "SOPInstanceUID"):
+            setattr(source, key, source.get(key) or source.file_meta.get("MediaStorage" + key))
+        for key, uid in stand_ins.items():
+            setattr(source, key, source.get(key) or uid)
         for key in (key for key in MAY_BE_EMPTY if key not in source):
             setattr(source, key, None)
         source.SliceThickness = source.SliceThickness or series.frames[0].thickness
@@ -182,7 +230,7 @@ def _segmentation(result: Result) -> Any:
                 series_description=f"{MAKER} {result.model.id}"[:64],
                 specific_character_set="ISO_IR 192",
             )
-    except (ValueError, AttributeError, TypeError) as error:
+    except (ValueError, AttributeError, TypeError, KeyError) as error:
         raise RadPathSegError(
             f"The series' headers lack what a DICOM segmentation needs ({error}). Write .seg.nrrd."
         ) from None

@@ -17,7 +17,7 @@ from radpathseg.errors import RadPathSegError, SeveralSeries
 from radpathseg.files import PARTIAL_PREFIX
 from radpathseg.formats.itk import LPS_TO_RAS
 from radpathseg.formats.reading import is_dicom
-from radpathseg.geometry import Geometry
+from radpathseg.geometry import Geometry, Triple
 from radpathseg.image import Image
 from radpathseg.limits import MAX_VOXELS, check_size
 
@@ -183,9 +183,13 @@ def series_geometry(series: Series) -> Geometry:
             raise RadPathSegError(
                 f"The slices of series {series} do not lie along one line. Export a single stack."
             )
-    matrix = np.eye(4)
-    matrix[:3] = np.c_[first.in_plane.T, step, positions[0]]
     shape = len(positions), int(first.header.Rows), int(first.header.Columns)
+    return stack_geometry(shape, first, step, positions[0])
+
+
+def stack_geometry(shape: Triple, frame: Frame, step: np.ndarray, origin: np.ndarray) -> Geometry:
+    matrix = np.eye(4)
+    matrix[:3] = np.c_[frame.in_plane.T, step, origin]
     return Geometry(shape, LPS_TO_RAS @ matrix)
 
 
@@ -213,7 +217,7 @@ def frames_of(path: Path) -> Iterator[Frame]:
             if "Rows" not in header or header.get("SamplesPerPixel", 1) != 1:
                 return
             groups = header.get("PerFrameFunctionalGroupsSequence") or [None]
-            frames = [_frame(path, header, index, group) for index, group in enumerate(groups)]
+            frames = [read_frame(path, header, index, group) for index, group in enumerate(groups)]
     except Exception as error:  # A damaged header fails in many ways.
         raise RadPathSegError(
             f"{path} is a damaged DICOM file ({error}). Export it again."
@@ -221,7 +225,7 @@ def frames_of(path: Path) -> Iterator[Frame]:
     yield from (frame for frame in frames if frame)
 
 
-def _frame(
+def read_frame(
     path: Path, header: pydicom.Dataset, index: int, own: pydicom.Dataset | None
 ) -> Frame | None:
     shared = header.get("SharedFunctionalGroupsSequence") or ()
@@ -256,7 +260,7 @@ def _frame(
 
 
 def _stacks(frames: Sequence[Frame]) -> list[Series]:
-    unique = {(f.header.get("SOPInstanceUID", f.path), f.index, *f.position): f for f in frames}
+    unique = {(f.header.get("SOPInstanceUID") or f.path, f.index, *f.position): f for f in frames}
     stacks: list[Series] = []
     for frame in unique.values():
         uid = frame.header.get("SeriesInstanceUID")

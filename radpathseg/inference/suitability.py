@@ -14,6 +14,8 @@ from radpathseg.model.description import Channel, Description
 SAMPLES = 200_000
 MIN_CT_RANGE_HU = 100
 FAT_HU = -30
+MIN_FAT_SHARE = 0.003
+"""Of fat or air. Interpolation gives an MRI a few negative values too."""
 AIR_HU = -700
 
 
@@ -91,7 +93,8 @@ def _check_values(image: Image, array: np.ndarray, channel: Channel, model: Desc
     low, high = (float(sample.min()), float(sample.max())) if sample.size else (0.0, 0.0)
     if low == high and not np.nanmax(array) > np.nanmin(array):
         raise RadPathSegError(f"'{image.name}' is blank. Check that it is the right image.")
-    if wanted == "CT" and high > AIR_HU and (high - low < MIN_CT_RANGE_HU or low > FAT_HU):
+    has_fat = np.mean(sample < FAT_HU) > MIN_FAT_SHARE
+    if wanted == "CT" and high > AIR_HU and (high - low < MIN_CT_RANGE_HU or not has_fat):
         kind = "a CT that was rescaled" if high - low <= 256 else "an MRI, or a CT with an offset"
         raise RadPathSegError(
             f"'{image.name}' is not in Hounsfield units: its values run from {low:.4g} to "
