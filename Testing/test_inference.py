@@ -23,10 +23,10 @@ from helpers import (
 )
 from radpathseg import RadPathSegError, engine, segment
 from radpathseg.channels import sequence_of
-from radpathseg.geometry import Geometry
 from radpathseg.image import Image
 from radpathseg.inference.cleaning import clean
 from radpathseg.inference.device import choose_device
+from radpathseg.inference.doubt import review
 from radpathseg.inference.predictor import Predictor
 from radpathseg.inference.prepare import Grid, prepare
 from radpathseg.model.description import Cleaning, Postprocessing
@@ -260,7 +260,7 @@ def with_values(image, array, **changes):
             "skull",
         ),
         (abdomen, "colon-glands", "is a volume"),
-        (lambda: glands()[0], "cardiac-mri", "takes 1 channel|picture"),
+        (lambda: glands()[0], "cardiac-mri", "is a picture"),
         (
             lambda: with_values(glands()[0], glands()[0].array[..., [1, 1, 1]]),
             "colon-glands",
@@ -362,16 +362,12 @@ def test_the_model_stays_loaded_between_calls():
     )
 
 
-def test_the_top_doubt_is_where_the_image_is_unreadable():
+def test_an_unsure_patch_ranks_above_the_even_blur_of_boundaries():
     image, truth = glands()
-    k, j, i = np.argwhere(truth.array)[0]
-    array = image.array.copy()
-    patch = np.s_[0, j + 30 : j + 110, i - 70 : i + 10]
-    array[patch] = ndimage.gaussian_filter(array[patch], (25, 25, 0))
-    review = segment(replace(image, array=array), "colon-glands").review
-    centre = image.geometry.to_kji(np.array(review.doubts[0].centre_ras))
-    assert np.abs(centre - (k, j + 70, i - 30)).max() < 70
-    assert [d.share for d in review.doubts] == sorted(
-        (d.share for d in review.doubts), reverse=True
-    )
-    assert isinstance(review.uncertainty.geometry, Geometry)
+    uncertainty = (ndimage.morphological_gradient(truth.array, (1, 2, 2)) * 0.6).astype(np.float32)
+    uncertainty[0, 290:310, 390:410] = 0.9
+    doubts = review(
+        uncertainty, truth.array, image.geometry, open_model("colon-glands").description
+    ).doubts
+    centre = image.geometry.to_kji(np.array(doubts[0].centre_ras))
+    assert np.abs(centre - (0, 300, 400)).max() < 12 and doubts[0].share > 3 * doubts[1].share

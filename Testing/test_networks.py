@@ -8,8 +8,9 @@ from torch.utils.flop_counter import FlopCounterMode
 from radpathseg.inference.device import has_native_bfloat16
 from radpathseg.model.folder import bundled_ids, open_model
 from radpathseg.model.weights import load_network, new_network, read_weights, save_model
-from radpathseg.networks.build import build_network, for_inference
+from radpathseg.networks.build import build_network, channels_last, for_inference
 from radpathseg.networks.config import DRANetConfig, DSUNETRConfig
+from radpathseg.networks.layers import conv
 
 SMALL_3D = DSUNETRConfig(
     widths=(8, 8, 8, 8), blocks=1, heads=2, stem_stride=(1, 1, 1), projections=(4, 4, 4, 4)
@@ -120,3 +121,17 @@ def test_stored_weights_come_back_within_their_precision(tmp_path, bits, error):
     stored = read_weights(open_model(tmp_path))
     for name, weight in network.state_dict().items():
         assert (stored[name] - weight).abs().max() <= error * weight.abs().max()
+
+
+@pytest.mark.parametrize("slices", [1, 2, 3, 4])
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (4, 2)])
+def test_bfloat16_gradients_are_right_for_few_slices(slices, kernel, stride):
+    torch.manual_seed(0)
+    layer = channels_last(conv(32, 32, (kernel,) * 3, (stride,) * 3, bias=False))
+    x = torch.randn(2, slices * stride, 6, 6, 32).movedim(-1, 1).requires_grad_()
+    found = []
+    for reduced in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, enabled=reduced):
+            found.append(torch.autograd.grad(layer(x).square().sum(), (layer.weight, x)))
+    for exact, rounded in zip(*found, strict=True):
+        assert (rounded - exact).norm() < 0.02 * exact.norm()

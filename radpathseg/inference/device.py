@@ -82,6 +82,6 @@ def _probe(device: Device) -> str:
             x = torch.nn.functional.adaptive_avg_pool3d(torch.max_pool3d(x, 2), 1)
         plane = x.float()[0].expand(1, 1, 4, 4)
         value = torch.nn.functional.interpolate(plane, 1, mode="bilinear", antialias=True).item()
-    except (RuntimeError, NotImplementedError) as error:
+    except (RuntimeError, NotImplementedError, AssertionError) as error:
         return str(error).partition("\n")[0]
     return "" if abs(value - 27) < 0.1 else "it computes wrong values"

@@ -8,7 +8,7 @@ import numpy as np
 from radpathseg.channels import as_rgb, channel_order, stacked
 from radpathseg.errors import RadPathSegError
 from radpathseg.geometry import Geometry
-from radpathseg.image import Image
+from radpathseg.image import MAX_MICROSCOPE_PIXEL_MM, Image
 from radpathseg.model.description import Channel, Description
 
 SAMPLES = 200_000
@@ -31,10 +31,10 @@ def model_input(images: Sequence[Image], model: Description, notes: list[str]) -
         if len(images) > 1:
             raise RadPathSegError(f"{model.id} takes one picture. Use batch for several.")
         return _picture(first, model, notes)
-    if not model.is_2d and not first.geometry.calibrated:
+    if not model.is_2d and (not first.geometry.calibrated or _is_microscopy(first)):
         raise RadPathSegError(
-            f"'{first.name}' is a picture with no size in millimetres, and {model.id} segments "
-            "volumes. Give it NIfTI, NRRD or DICOM, or choose a model for pictures."
+            f"'{first.name}' is a picture, and {model.id} segments volumes. "
+            "Give it NIfTI, NRRD or DICOM, or choose a model for pictures."
         )
     count = sum(len(image.channels) for image in images)
     if count != len(model.channels):
@@ -61,6 +61,11 @@ def in_channel_order(images: Sequence[Image], model: Description, notes: list[st
     if order != sorted(order):
         notes.append("The sequences were put in the model's order by their names.")
     return [images[n] for n in order]
+
+
+def _is_microscopy(image: Image) -> bool:
+    geometry = image.geometry
+    return geometry.is_flat and min(geometry.spacing_mm_kji) <= MAX_MICROSCOPE_PIXEL_MM
 
 
 def _picture(image: Image, model: Description, notes: list[str]) -> Image:

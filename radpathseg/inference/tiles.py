@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from radpathseg.geometry import Box, bounding_box, grown
+from radpathseg.geometry import Box, bounding_box, grown, intersection
 from radpathseg.inference.device import Device
 from radpathseg.inference.prepare import BODY_LEVEL, to_unit_rgb
 from radpathseg.model.description import Description, Effort
@@ -131,7 +131,8 @@ class TiledPrediction:
         return list(product(*along))
 
     def _is_blank(self, box: Box) -> bool:
-        """Air, glass, or padding."""
+        """Air or glass."""
+        box = intersection(box, self.inside) or box
         tile, kind = self.image[(slice(None), *box)], self.model.preprocessing.normalisation
         if kind == "rgb":
             sample = to_unit_rgb(tile[:, :, ::4, ::4].cpu()).movedim(0, -1) * 255

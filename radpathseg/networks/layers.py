@@ -14,6 +14,19 @@ class Pointwise(nn.Linear):
         return super().forward(input.movedim(1, -1)).movedim(-1, 1)
 
 
+class Conv(nn.Conv3d):
+    """On a CPU, `nn.Conv3d` gives wrong bfloat16 gradients for an input that has fewer slices
+    than its kernel. Such an input is padded here first.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.training or input.shape[2] >= self.kernel_size[0]:
+            return super().forward(input)
+        k, j, i = map(int, self.padding)
+        padded = nn.functional.pad(input, (0, 0, 0, 0, k, k))
+        return nn.functional.conv3d(padded, self.weight, self.bias, self.stride, (0, j, i))
+
+
 class Upsample(nn.Module):
     """A transposed convolution whose kernel equals its stride.
 
@@ -49,7 +62,7 @@ def conv(
 ) -> nn.Conv3d:
     """A convolution padded so that the size shrinks by `stride` exactly."""
     k, j, i = ((size - step + 1) // 2 for size, step in zip(kernel, stride, strict=True))
-    return nn.Conv3d(channels_in, channels_out, kernel, stride, (k, j, i), bias=bias)
+    return Conv(channels_in, channels_out, kernel, stride, (k, j, i), bias=bias)
 
 
 def conv_block(
