@@ -98,7 +98,7 @@ class TiledPrediction:
             covering = self._cover(region, effort.overlap) if region else []
             boxes = [box for box in covering if found[box].any()]
         self._add(list(product(boxes, flips)), 1.0, "Segmenting", progress)
-        return self._probabilities()[(slice(None), *self.inside)]
+        return self._probabilities(out=self.sums)[(slice(None), *self.inside)]
 
     def _searched(self) -> Box:
         """As few tiles as leave no more than the allowed rim, in the middle."""
@@ -164,10 +164,10 @@ class TiledPrediction:
         with self.device.autocast():
             return self.network(torch.stack(inputs).movedim(-1, 1))
 
-    def _probabilities(self) -> Tensor:
+    def _probabilities(self, out: Tensor | None = None) -> Tensor:
         """A voxel that no tile has reached is background."""
         self.sums[0].masked_fill_(self.weights == 0, 1e-12)
-        return self.sums / self.weights.clamp(min=1e-12)
+        return torch.div(self.sums, self.weights.clamp(min=1e-12), out=out)
 
 
 def _tile_size(size: int, least: int, most: int, step: int) -> int:
