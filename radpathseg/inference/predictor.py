@@ -38,7 +38,6 @@ class Estimate:
 
     probabilities: np.ndarray
     classes: np.ndarray
-    uncertainty: np.ndarray
     box: Box
     grid_kji: Triple
 
@@ -81,7 +80,7 @@ class Predictor:
             else:
                 labels[box] = part_of_image
             grid = seen.geometry.resized(found.grid_kji).cropped(found.box)
-            checked = review(found.uncertainty, found.classes, grid, model)
+            checked = review(uncertainty_of(found.probabilities), found.classes, grid, model)
         kept = tuple(x for x in model.labels if x.value in (options.structures or values))
         regions = tuple(r for r in model.regions if set(r.values) <= {x.value for x in kept})
         segmentation = Segmentation(
@@ -128,13 +127,12 @@ class Predictor:
             outside = ~grid.orientation.to_model(torch.from_numpy(inside)[None])[0].numpy()
             probabilities[:, outside] = 0
             probabilities[0, outside] = 1
-        uncertainty = uncertainty_of(probabilities[:count])
         classes = clean(probabilities, self.description)
-        probabilities, classes, uncertainty = (
+        probabilities, classes = (
             grid.orientation.to_image(torch.from_numpy(array)).contiguous().numpy()
-            for array in (probabilities[:count], classes[None], uncertainty[None])
+            for array in (probabilities[:count], classes[None])
         )
-        return Estimate(probabilities, classes[0], uncertainty[0], box, grid_kji)
+        return Estimate(probabilities, classes[0], box, grid_kji)
 
     def warm_up(self) -> None:
         """Let the libraries build their kernels before the user waits for them."""
