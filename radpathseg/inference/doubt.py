@@ -9,7 +9,7 @@ from radpathseg.model.description import Description
 from radpathseg.result import Doubt, Review
 
 DOUBTS = 12
-BOXES_PER_PATCH = 5
+BOXES_PER_PATCH = 6
 SHARPNESS = 2
 """Uncertainty is raised to this power, so that the even blur of a sure boundary counts little."""
 MIN_SHARE = 0.003
