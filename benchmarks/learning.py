@@ -25,7 +25,7 @@ ABLATIONS = {
     "cardiac-mri": ("", "+single-scale", "+no-gates", "+no-cross-attention"),
     "colon-glands": ("", "+no-shift-mlp", "+no-regional-attention", "+global-search"),
 }
-ABLATION_MINUTES = {"cardiac-mri": 4, "colon-glands": 2}
+ABLATION_MINUTES = {"cardiac-mri": 3, "colon-glands": 1.5}
 TIGHTER_PIXELS = 12
 
 

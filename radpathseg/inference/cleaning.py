@@ -54,10 +54,11 @@ def _apply(
     pieces, _ = ndimage.label(inside, None if len(inside) == 1 else NEIGHBOURS)
     members = pieces[inside]
     sizes = np.bincount(members, minlength=1)
-    drop = (sizes < rule.min_size) | (sizes < rule.min_share * sizes.max())
+    drop = sizes < rule.min_size
     if rule.min_confidence:
         sure = np.bincount(members, sum(p[n][inside] for n in own), minlength=1)
         drop |= sure < rule.min_confidence * sizes
+    drop |= sizes < rule.min_share * sizes[~drop].max(initial=0)
     drop[0] = False
     if drop.any():
         gone = drop[pieces]
