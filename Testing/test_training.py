@@ -24,6 +24,7 @@ from radpathseg.model.weights import new_network
 from radpathseg.training_set import add_to_training_set
 from radpathseg_training import run
 from radpathseg_training.datasets.layouts import open_dataset
+from radpathseg_training.lesions import transplanted, with_contrast
 from radpathseg_training.loop import Trainer
 from radpathseg_training.planning import make_plan
 from radpathseg_training.recipe import RECIPES, read_overrides, read_recipe
@@ -150,6 +151,15 @@ def test_augmentation_keeps_labels_on_their_voxels(tmp_path):
             bright, plain, dark = (image[classes == n].median() for n in (1, 0, 2))
             assert not (bright <= plain or plain <= dark)  # A class outside the patch has NaN.
     assert not torch.equal(patches[0].image, patches[1].image)
+
+
+def test_a_transplanted_lesion_brings_its_labels_and_stays_in_tissue():
+    host, lesion = torch.ones(1, 8, 8, 8), torch.zeros(1, 8, 8, 8, dtype=torch.uint8)
+    host[:, :4], lesion[:, 2:6, 2:6, 2:6] = 0, 2
+    image, classes = transplanted((host, lesion * 0), (1 + 2.0 * lesion, lesion), 1.0)
+    assert torch.equal(classes, lesion * (host > 0)) and torch.equal(image > 4, classes > 0)
+    faint = with_contrast((1 + 2.0 * lesion, lesion), [0.5])
+    assert (faint[0, 4, 4, 4], faint[0, 0, 0, 0]) == (2.5, 1)
 
 
 PAPERS = {

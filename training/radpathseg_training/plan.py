@@ -23,6 +23,8 @@ class Augmentation(Strict):
     stretch: Chance = NEVER
     elastic: Chance = NEVER
     slab: Chance = NEVER
+    transplant: Chance = NEVER
+    lesion_contrast: Chance = NEVER
     contrast_agent: Chance = NEVER
     bias_field: Chance = NEVER
     stain: Chance = NEVER

@@ -13,6 +13,7 @@ from torch.utils.data import Dataset
 from radpathseg.networks.losses import IGNORE
 from radpathseg_training.cache import Cache, CachedCase
 from radpathseg_training.intensity import amount, augment_intensity
+from radpathseg_training.lesions import Patch, transplanted, with_contrast
 from radpathseg_training.plan import Augmentation, Plan
 
 JITTER = 0.3
@@ -47,20 +48,29 @@ class Patches(Dataset[Batch]):
         image = torch.stack([x.movedim(0, -1) for x in images]).movedim(-1, 1)
         return Batch(image, torch.stack(classes), torch.tensor([case.reviewed for case in cases]))
 
-    def _patch(self, case: CachedCase, random: Generator) -> tuple[Tensor, Tensor]:
+    def _cut(self, case: CachedCase, random: Generator) -> Patch:
         pixels, planes = (self.cache.array(case, kind) for kind in ("image", "classes"))
         matrix = np.array(case.zoom_kji)[:, None] * self._transform(random)
         centre = self._centre(case, pixels.shape[1:], np.linalg.norm(matrix, axis=1), random)
         slicewise = np.allclose(np.abs(matrix[0]), (1, 0, 0)) and not matrix[1:, 0].any()
         places = self._places(matrix, centre, random, slicewise=slicewise)
         cut = _cut_slices if slicewise else _cut_volume
-        image, classes = cut(pixels, planes, places)
+        return cut(pixels, planes, places)
+
+    def _patch(self, case: CachedCase, random: Generator) -> Patch:
+        image, classes = self._cut(case, random)
+        if (factor := amount(self.augmentation.transplant, random)) is not None:
+            donor = self._cut(self.cases[random.integers(len(self.cases))], random)
+            image, classes = transplanted((image, classes), donor, factor)
+        if self.augmentation.lesion_contrast[0]:
+            factors = [amount(self.augmentation.lesion_contrast, random) or 1.0 for _ in image]
+            image = with_contrast((image, classes), factors)
         if (kept := amount(self.augmentation.slab, random)) is not None:
             depth = image.shape[1]
             count = max(round(kept * depth), 1)
             first = int(random.integers(depth - count + 1))
             classes[0, :first] = classes[0, first + count :] = IGNORE
-        seen = classes[0] != IGNORE
+        seen, planes = classes[0] != IGNORE, self.cache.array(case, "classes")
         image = augment_intensity(image, classes[0], self.augmentation, self.settings, random)
         # Beyond the image, inference pads with 0. Inside, a voxel may be ignored yet visible.
         if not seen.all() and (kept is not None or IGNORE not in planes[0, ::2, ::4, ::4]):
