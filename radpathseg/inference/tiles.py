@@ -90,7 +90,9 @@ class TiledPrediction:
             boxes = [box for box in self._cover(whole, effort.overlap) if not self._is_blank(box)]
         else:
             searched = self._searched()
-            first = [(box, ()) for box in self._cover(searched, 0) if not self._is_blank(box)]
+            # Mirrored where that is allowed, so that the two passes are two views.
+            view = tuple(self.model.preprocessing.mirror_axes)
+            first = [(box, view) for box in self._cover(searched, 0) if not self._is_blank(box)]
             self._add(first, FIRST_PASS_WEIGHT, "Finding", part(progress, 0, FIRST_PASS_SHARE))
             progress = part(progress, FIRST_PASS_SHARE, 1)
             found = find(self._probabilities())
