@@ -60,7 +60,7 @@ class Patches(Dataset[Batch]):
     def _patch(self, case: CachedCase, random: Generator) -> Patch:
         image, classes = self._cut(case, random)
         if (factor := amount(self.augmentation.transplant, random)) is not None:
-            donor = self._cut(self.cases[random.integers(len(self.cases))], random)
+            donor = self._cut(self.cases[int(random.integers(len(self.cases)))], random)
             image, classes = transplanted((image, classes), donor, factor)
         if self.augmentation.lesion_contrast[0]:
             factors = [amount(self.augmentation.lesion_contrast, random) or 1.0 for _ in image]
