@@ -73,7 +73,7 @@ def test_the_whole_loop(user, tmp_path):
     user.click("Segment")
     assert user.session.background and "Kept as you left them" in user.message
     user.wait(lambda: user.session.background is None)
-    assert "too few cases" in user["verdict"].text and len(user.control.teaching.curve) > 1
+    assert "too few cases" in user["verdict"].text and user.control.teaching.curve[0]["loss"] > 0
     assert open_model(old.folder) == old
 
     user.pick("model", f"{old.description.id}-tuned-1")

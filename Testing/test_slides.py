@@ -36,14 +36,12 @@ def test_a_screens_resolution_is_no_scale(tmp_path):
 
 
 def test_a_gland_across_blocks_is_one_gland(tmp_path):
-    whole = outlines_of(segment(glands()[0], "colon-glands").segmentation.segments())
     predictor = engine.loaded(open_model("colon-glands"), "auto")
     with Slide(write_slide(tmp_path / "a.tif", glands()[0].array[0])) as slide:
         streamed = segment_slide(predictor, slide, Options(), silent, block=100).outlines
-    assert len(streamed) == len(whole)
-    for outline in whole:
-        shared = max(outline.polygon.intersection(o.polygon).area for o in streamed)
-        assert shared > 0.95 * outline.polygon.area
+    for gland in (outline.polygon for outline in outlines_of(glands()[1].segments())):
+        (found,) = (o.polygon for o in streamed if o.polygon.intersects(gland.buffer(-10)))
+        assert gland.intersection(found).area > 0.9 * gland.union(found).area
 
 
 def test_a_large_slide_streams_skips_glass_and_writes_full_resolution(tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ from torch import distributed, nn
 from radpathseg.errors import RadPathSegError
 from radpathseg.files import remove_partial_files, visible, write_text
 from radpathseg.inference.device import Device, choose_device
-from radpathseg.model.folder import Model, open_model
+from radpathseg.model.folder import DESCRIPTION_FILE, Model, open_model
 from radpathseg.model.weights import new_network, save_model
 from radpathseg.progress import Progress, part, silent
 from radpathseg.strict import parse, read_json, to_json
@@ -91,6 +91,7 @@ def train(
         )
         if not trainer.state.step:
             trainer.state.overhead = time.monotonic() - started
+        was_trained = trainer.state.done >= 1
         training = part(progress, STARTING_SHARE, 1 - FINISHING_SHARE)
         with Log(request.work, trainer.state, enabled=leading) as log:
 
@@ -108,6 +109,8 @@ def train(
     )
     trained = sum(not case.validation for case in cache.cases)
     run = f"{state.step} steps on {trained} cases in {state.seconds / 60:.0f} minutes; {hardware}."
+    if was_trained and (request.output / DESCRIPTION_FILE).exists():  # Perhaps on another machine.
+        run = open_model(request.output).description.card.training_run
     description = replace(plan.model, card=replace(plan.model.card, training_run=run))
     model = save_model(request.output, description, trainer.network, plan.weight_bits)
     if not request.data.exists() or not find_spec("SimpleITK"):
