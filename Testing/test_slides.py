@@ -35,10 +35,11 @@ def test_a_screens_resolution_is_no_scale(tmp_path):
     assert not result.image.geometry.calibrated and "was assumed" in result.notes[0]
 
 
-def test_a_gland_across_blocks_is_one_gland(tmp_path):
+@pytest.mark.parametrize("block", [57, 100, 128])
+def test_a_gland_across_blocks_is_one_gland(tmp_path, block):
     predictor = engine.loaded(open_model("colon-glands"), "auto")
     with Slide(write_slide(tmp_path / "a.tif", glands()[0].array[0])) as slide:
-        streamed = segment_slide(predictor, slide, Options(), silent, block=100).outlines
+        streamed = segment_slide(predictor, slide, Options(), silent, block=block).outlines
     for gland in (outline.polygon for outline in outlines_of(glands()[1].segments())):
         (found,) = (o.polygon for o in streamed if o.polygon.intersects(gland.buffer(-10)))
         assert gland.intersection(found).area > 0.9 * gland.union(found).area

@@ -35,8 +35,10 @@ def polygons_of(field: np.ndarray, corner_xy: tuple[float, float]) -> list[shape
         return []
     # Just above a half, so that pixels which touch only at a corner stay apart.
     found: Any = contour_generator(z=field, fill_type=FillType.OuterOffset).filled(0.501, 2)
+    # Rounded, so that the pieces from two blocks of a slide share their edge exactly.
     rings = (
-        np.split(points + corner_xy, offsets[1:-1]) for points, offsets in zip(*found, strict=True)
+        np.split((points + corner_xy).round(6), offsets[1:-1])
+        for points, offsets in zip(*found, strict=True)
     )
     return [shapely.Polygon(shell, holes) for shell, *holes in rings]
 
