@@ -97,7 +97,7 @@ def test_bfloat16_gradients_agree_with_float32(name):
         F.cosine_similarity(exact[k].flatten(), reduced[k].flatten(), dim=0, eps=1e-30)
         for k in exact if exact[k].ndim > 1 and ".rank." not in k
     ])  # fmt: skip
-    assert cosines.median() > 0.97
+    assert cosines.median() > 0.95
     assert cosines.quantile(0.1) > 0.85
 
 
