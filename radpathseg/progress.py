@@ -1,5 +1,6 @@
 """How long work reports on itself."""
 
+import re
 from collections.abc import Callable
 
 Progress = Callable[[str, float], None]
@@ -8,6 +9,11 @@ Progress = Callable[[str, float], None]
 
 def silent(stage: str, done: float) -> None:
     """For callers that want no report."""
+
+
+def stage_kind(stage: str) -> str:
+    """Equal for "tile 1 of 8" and "tile 2 of 8"."""
+    return re.sub(r"\d+", "", stage)
 
 
 def part(progress: Progress, start: float, end: float, prefix: str = "") -> Progress:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 import time
 from argparse import Namespace
@@ -17,7 +16,7 @@ from radpathseg.formats.tables import as_text
 from radpathseg.metrics.rows import Row, means
 from radpathseg.model.card import card_text
 from radpathseg.model.folder import open_model
-from radpathseg.progress import Progress
+from radpathseg.progress import Progress, stage_kind
 from radpathseg.result import Cine
 
 BRIEF = (
@@ -172,7 +171,7 @@ def _bar() -> Iterator[Progress]:
                 bar.set_description_str(stage, refresh=False)
                 bar.update(done - bar.n)
                 return
-            kind, seconds = re.sub(r"\d+", "", stage), time.monotonic() - started
+            kind, seconds = stage_kind(stage), time.monotonic() - started
             if leading and (kind not in logged or seconds - max(logged.values()) > LOG_SECONDS):
                 left = (
                     f", {tqdm.format_interval(seconds * (1 - done) / done)} left"

@@ -120,8 +120,7 @@ def _grid(seg: Any, path: Path) -> tuple[Geometry, np.ndarray]:
     frames = [f for n, group in enumerate(groups) if (f := read_frame(path, seg, n, group))]
     if len(frames) != seg.NumberOfFrames:
         raise ValueError("its frames have no place in the patient")
-    normal = np.cross(*frames[0].in_plane)
-    normal /= np.linalg.norm(normal)
+    normal = frames[0].normal
     positions = np.array([frame.position for frame in frames])
     heights = positions @ normal
     first, span = positions[heights.argmin()], np.ptp(heights)

@@ -47,6 +47,11 @@ class Frame:
     rescale: tuple[float, float]
     time: tuple[float, ...]
 
+    @property
+    def normal(self) -> np.ndarray:
+        across = np.cross(*self.in_plane)
+        return across / np.linalg.norm(across)
+
 
 @dataclass(frozen=True, eq=False)
 class Series:
@@ -68,8 +73,7 @@ class Series:
 
     def slices(self) -> list[list[Frame]]:
         """From one end to the other; each is that place's frames in order of time."""
-        normal = np.cross(*self.frames[0].in_plane)
-        normal /= np.linalg.norm(normal)
+        normal = self.frames[0].normal
         ordered = sorted(self.frames, key=lambda frame: frame.position @ normal)
         heights = np.array([frame.position @ normal for frame in ordered])
         places = np.r_[0, np.cumsum(np.diff(heights) > SAME_PLACE_MM)]
@@ -170,8 +174,7 @@ def series_geometry(series: Series) -> Geometry:
     """The step between slices comes from their positions, so a tilted gantry gives a shear."""
     first = series.frames[0]
     positions = np.array([frames[0].position for frames in series.slices()])
-    step = np.cross(*first.in_plane)
-    step *= first.thickness / np.linalg.norm(step)
+    step = first.normal * first.thickness
     if len(positions) > 1:
         gaps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
         usual = float(np.percentile(gaps, 25, method="lower"))

@@ -2,7 +2,6 @@
 
 import os
 import queue
-import re
 import sys
 import threading
 import time
@@ -12,6 +11,7 @@ from typing import Any, BinaryIO
 
 from radpathseg.allocator import keep_freed_memory
 from radpathseg.errors import Cancelled, RadPathSegError, SeveralSeries
+from radpathseg.progress import stage_kind
 from radpathseg.worker.protocol import Message, put, take
 
 REPORT_SECONDS = 0.04
@@ -29,7 +29,7 @@ class Report:
     def __call__(self, stage: str, done: float, data: Any = None) -> None:
         if self.cancelled.is_set():
             raise Cancelled
-        kind = re.sub(r"\d+", "", stage)
+        kind = stage_kind(stage)
         if data is not None or kind != self.kind or time.monotonic() - self.last > REPORT_SECONDS:
             self.last, self.kind = time.monotonic(), kind
             self.send(Message("progress", stage, min(max(float(done), 0.0), 1.0), data))
