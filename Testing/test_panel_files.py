@@ -15,7 +15,6 @@ from radpathseg.formats.reading import read_image, read_layers
 from radpathseg.image import Image
 from radpathseg_slicer.scene import volumes
 from slide_files import write_slide
-from test_refinement import choose_roi
 
 
 def test_a_series_is_chosen_measured_and_saved_as_dicom(open_panel, tmp_path):
@@ -79,10 +78,16 @@ def test_a_cine_gets_a_sequence_a_plot_and_its_function(open_panel, tmp_path):
         slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLPlotChartNode").GetNumberOfPlotSeriesNodes()
         == 3
     )
+    for frame, name in ((1, "fat"), (2, "clot"), (2, "fat")):
+        browser.SetSelectedItemNumber(frame)
+        user.wait()
+        user.paint(name, np.s_[len(name) : len(name) + 1, 0:2, 0:2])
+        user.wait()
     user.click("Save as...", tmp_path / "all.nii.gz")
     saved = read_image(tmp_path / "all.nii.gz").array
     assert (saved == 3).sum(axis=(0, 1, 2)).tolist() == [counts[2], *counts[:2]]
     assert saved[0, 0, 0].tolist() == [2, 0, 0]
+    assert saved[3:5, 0, 0].tolist() == [[0, 4, 4], [0, 0, 5]]
 
 
 def test_a_slide_by_region_and_as_a_whole(open_panel, tmp_path):
@@ -94,7 +99,7 @@ def test_a_slide_by_region_and_as_a_whole(open_panel, tmp_path):
     user.click("Whole slide...", tmp_path / "whole.geojson")
     user.wait(lambda: user.session.background is None and user.control.is_idle)
     assert len(user.table("objects")) >= 10
-    choose_roi(user, np.s_[0:1, 300:524, 1500:1820])
+    user.draw_roi(np.s_[0:1, 300:524, 1500:1820])
     user.click("Segment")
     assert dice(user.mask("gland"), gland_labels()) > 0.99
     user.click("Save as...", tmp_path / "region.geojson")

@@ -15,15 +15,6 @@ def statuses(user):
     return {row["name"]: row["status"] for row in user.table("sizes")}
 
 
-def choose_roi(user, box):
-    grid = user.session.grid().cropped(box)
-    corners = grid.to_ras(grid.corners_kji(margin=0.5))
-    roi = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsROINode")
-    roi.SetCenter(*corners.mean(axis=0))
-    roi.SetSize(*np.ptp(corners, axis=0))
-    user.choose("roi", roi)
-
-
 def middle(user):
     return np.s_[3:5, 80:96, 82:96] if user.session.dimensions == 3 else np.s_[0:1, 60:90, 70:100]
 
@@ -110,7 +101,7 @@ def test_no_action_destroys_painted_or_edited_segments(user, tmp_path):
         lambda: user.click("Save as...", tmp_path / "out.seg.nrrd"),
         other_model,
         new_output,
-        lambda: (choose_roi(user, middle(user)), user.click("Segment")),
+        lambda: (user.draw_roi(middle(user)), user.click("Segment")),
         lambda: (user.click("Approve all"), user.click("Segment")),
     ):
         action()
@@ -133,7 +124,7 @@ def test_an_roi_changes_nothing_outside_and_one_undo_restores(user):
     user.paint(user.structure, user.corner)
     user.paint("mine", (slice(0, 1), slice(30, 34), slice(2, 9)))
     edited, mine = user.labels(), user.mask("mine")
-    choose_roi(user, middle(user))
+    user.draw_roi(middle(user))
     user["replace_edited"].click()
     user.click("Segment")
     outside = np.ones(edited.shape, bool)

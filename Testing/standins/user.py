@@ -102,6 +102,14 @@ class User:
         mode = logic.ModificationModeRemove if erase else logic.ModificationModeAdd
         logic.ModifySegmentByLabelmap(self.output, segment, brush, mode, extent, False, False)
 
+    def draw_roi(self, box_kji):
+        grid = self.session.grid().cropped(box_kji)
+        corners = grid.to_ras(grid.corners_kji(margin=0.5))
+        roi = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsROINode")
+        roi.SetCenter(*corners.mean(axis=0))
+        roi.SetSize(*np.ptp(corners, axis=0))
+        self.choose("roi", roi)
+
     def place(self, *points_kji):
         selection = slicer.mrmlScene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
         markup = slicer.mrmlScene.GetNodeByID(selection.GetActivePlaceNodeID())

@@ -5,7 +5,7 @@ from typing import Any
 
 import slicer
 
-from radpathseg_slicer.control.cine import refresh_function
+from radpathseg_slicer.control.cine import Frames
 from radpathseg_slicer.control.comparing import Comparing
 from radpathseg_slicer.control.files import Files
 from radpathseg_slicer.control.measuring import Measuring
@@ -28,7 +28,8 @@ class Controller:
         self.comparing = Comparing(session)
         self.reviewing = Reviewing(session)
         self.teaching = Teaching(session)
-        self.files = Files(session, self.segmenting, self.measuring)
+        self.frames = Frames(session)
+        self.files = Files(session, self.segmenting, self.measuring, self.frames)
         self.worklist = Worklist(session, self.segmenting, self.files)
         self.diagnosis = ""
         self._subject: tuple[Any, ...] = ()
@@ -117,7 +118,7 @@ class Controller:
                 self._seen = self._stamp()  # Reading marks the edited segments.
                 self.worklist.autosave()
                 self.measuring.refresh(held)
-                refresh_function(session)
+                self.frames.refresh_tables()
                 if settings["comparing"] and settings["truth"] is not None:
                     self.comparing.refresh(held)
 
@@ -144,4 +145,5 @@ class Controller:
         self.session.editor.show(None, None)
         self.comparing.clear()
         self.measuring.clear()
+        self.frames.clear()
         self._subject = ()

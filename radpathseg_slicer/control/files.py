@@ -10,7 +10,7 @@ from radpathseg.geometry import box_shape
 from radpathseg.image import Image
 from radpathseg.result import Cine, Options
 from radpathseg.worker.replies import Opened, Segmented
-from radpathseg_slicer.control.cine import edited_frames
+from radpathseg_slicer.control.cine import Frames
 from radpathseg_slicer.control.measuring import Measuring
 from radpathseg_slicer.control.segmenting import Segmenting
 from radpathseg_slicer.control.session import Session
@@ -22,8 +22,11 @@ MAX_REGION_PIXELS = 8192**2
 
 
 class Files:
-    def __init__(self, session: Session, segmenting: Segmenting, measuring: Measuring) -> None:
+    def __init__(
+        self, session: Session, segmenting: Segmenting, measuring: Measuring, frames: Frames
+    ) -> None:
         self.session, self.segmenting, self.measuring = session, segmenting, measuring
+        self.frames = frames
         self.sources: dict[str, tuple[Path, ...]] = {}
         """The files opened here. Paths may name patients, so the scene holds only a key."""
 
@@ -160,7 +163,7 @@ class Files:
         def done(_: None) -> None:
             session.say(f"Saved {path.name}.")
 
-        if session.settings["all_frames"] and (frames := edited_frames(session)):
+        if session.settings["all_frames"] and (frames := self.frames.read(with_own=True)):
             image = replace(volumes.cine_of(session.volume), files=files)
             cine = Cine(tuple(frames), image, session.model.description)
             return session.start("Saving", "save_cine", done, path=path, cine=cine)
