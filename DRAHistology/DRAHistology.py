@@ -6,16 +6,14 @@ from typing import Any
 
 import qt
 import slicer
-from slicer.ScriptedLoadableModule import (
-    ScriptedLoadableModule,
-    ScriptedLoadableModuleTest,
-    ScriptedLoadableModuleWidget,
-)
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 # An installed extension has the packages beside this file, and a source folder one level up.
 _ROOT = next(p for p in Path(__file__).resolve().parents if (p / "radpathseg_slicer").is_dir())
 if str(_ROOT) not in sys.path:
     sys.path.append(str(_ROOT))
+
+from radpathseg_slicer import entry  # noqa: E402
 
 DIMENSIONS = 2
 HELP = """
@@ -45,26 +43,9 @@ class DRAHistology(ScriptedLoadableModule):
         slicer.app.connect("startupCompleted()", lambda: register_phantom(DIMENSIONS))
 
 
-class DRAHistologyWidget(ScriptedLoadableModuleWidget):
-    def setup(self) -> None:
-        ScriptedLoadableModuleWidget.setup(self)
-        from radpathseg_slicer.panel.panel import Panel
-
-        self.panel = Panel("DRAHistology", DIMENSIONS, self.layout)
-
-    def enter(self) -> None:
-        self.panel.enter()
-
-    def exit(self) -> None:
-        self.panel.leave()
-
-    def cleanup(self) -> None:
-        self.panel.close()
+class DRAHistologyWidget(entry.ModuleWidget):
+    module, dimensions = "DRAHistology", DIMENSIONS
 
 
-class DRAHistologyTest(ScriptedLoadableModuleTest):
-    def runTest(self) -> None:
-        from radpathseg_slicer.samples import self_test
-
-        dice = self_test(slicer.util.getModuleWidget("DRAHistology").panel)
-        self.delayDisplay(f"The test passed: Dice {dice:.2f} on a phantom, which is not accuracy.")
+class DRAHistologyTest(entry.ModuleTest):
+    module = "DRAHistology"
