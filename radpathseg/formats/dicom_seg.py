@@ -40,17 +40,16 @@ MAY_BE_EMPTY = (
 NEEDED_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
 
 
-def write_dicom_seg(path: Path, result: Result) -> None:
-    _segmentation(result).save_as(path)
+def write_dicom_seg(path: Path, result: Result, report: Path | None = None) -> None:
+    """`report` gets the volumes, as a structured report that cites the segmentation."""
+    series, sources = _sources(result)
+    seg = _segmentation(result, series, sources)
+    seg.save_as(path)
+    if report is not None:
+        _report(result, seg, sources).save_as(report)
 
 
-def write_dicom_report(path: Path, seg_path: Path, result: Result) -> None:
-    """The volumes, as a structured report that cites the segmentation in `seg_path`."""
-    seg = hd.seg.segread(seg_path)
-    sources = _sources(result)[1]
-    for source in sources:  # Where these were made up, they must be the segmentation's.
-        source.StudyInstanceUID = seg.StudyInstanceUID
-        source.SeriesInstanceUID = seg.ReferencedSeriesSequence[0].SeriesInstanceUID
+def _report(result: Result, seg: Any, sources: list[pydicom.Dataset]) -> Any:
     size = Units.of(result.segmentation.geometry).voxel_size
     groups = []
     for number, segment in enumerate(result.segmentation.segments(), start=1):
@@ -76,7 +75,7 @@ def write_dicom_report(path: Path, seg_path: Path, result: Result) -> None:
         groups,
         codes.DCM.ImagingMeasurementReport,
     )
-    hd.sr.ComprehensiveSR(
+    return hd.sr.ComprehensiveSR(
         evidence=[*sources, seg],
         content=report[0],
         series_instance_uid=hd.UID(),
@@ -87,7 +86,7 @@ def write_dicom_report(path: Path, seg_path: Path, result: Result) -> None:
         is_complete=True,
         series_description=f"{MAKER} volumes",
         specific_character_set="ISO_IR 192",
-    ).save_as(path)
+    )
 
 
 def read_dicom_seg(path: Path) -> list[Segmentation]:
@@ -187,8 +186,7 @@ def _sources(result: Result) -> tuple[Series, list[pydicom.Dataset]]:
     return series, sources
 
 
-def _segmentation(result: Result) -> Any:
-    series, sources = _sources(result)
+def _segmentation(result: Result, series: Series, sources: list[pydicom.Dataset]) -> Any:
     geometry, segments = series_geometry(series), result.segmentation.segments()
     numbered = [
         Segment(Label.unnamed(n), aligned_mask(s.mask, result.segmentation.geometry, geometry))

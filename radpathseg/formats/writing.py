@@ -66,11 +66,10 @@ def save(path: Path, result: AnyResult) -> None:
     check_output(path, kind_of(result))
     with whole_file(path) as draft:
         if isinstance(result, Result) and ending(path) == ".sr.dcm":
-            from radpathseg.formats.dicom_seg import write_dicom_report, write_dicom_seg
+            from radpathseg.formats.dicom_seg import write_dicom_seg
 
             with whole_file(cited_segmentation(path)) as seg:
-                write_dicom_seg(seg, result)
-                write_dicom_report(draft, seg, result)
+                write_dicom_seg(seg, result, report=draft)
         else:
             write(draft, result)
 
