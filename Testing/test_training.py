@@ -26,6 +26,7 @@ from radpathseg_training import run
 from radpathseg_training.datasets.layouts import open_dataset
 from radpathseg_training.lesions import transplanted, with_contrast
 from radpathseg_training.loop import Trainer
+from radpathseg_training.optimisers import NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS, orthogonalised
 from radpathseg_training.planning import make_plan
 from radpathseg_training.recipe import RECIPES, read_overrides, read_recipe
 from radpathseg_training.sampling import Patches
@@ -235,3 +236,15 @@ def test_a_recipe_as_an_editor_saves_it_and_with_a_typing_mistake(tmp_path, plan
 )
 def test_the_verdict_is_plain(gains, words):
     assert words in verdict([(0.8, 0.8 + gain) for gain in gains])
+
+
+def test_muon_follows_the_plain_newton_schulz_iteration():
+    torch.manual_seed(0)
+    matrices = [torch.randn(shape) for shape in ((16, 300), (40, 16), (16, 16), (24, 50))]
+    matrices += [torch.randn(16, 1) @ torch.randn(1, 900), torch.zeros(24, 24)]
+    a, b, c = NEWTON_SCHULZ
+    for matrix, found in zip(matrices, orthogonalised(matrices), strict=True):
+        x = matrix.double() / (matrix.norm() + 1e-12)
+        for _ in range(NEWTON_SCHULZ_STEPS):
+            x = a * x + (b * x @ x.T + c * x @ x.T @ x @ x.T) @ x
+        torch.testing.assert_close(found.double(), x, atol=1e-3, rtol=0)

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from radpathseg.geometry import Triple
 from radpathseg.networks.layers import (
+    Pointwise,
     ResidualUnit,
     Upsample,
     conv,
@@ -28,8 +29,9 @@ class Detail(nn.Module):
         self.from_decoder = Upsample(decoded, width, stride)
         self.join = ResidualUnit(2 * width, width, kernel, convs=2)
 
-    def forward(self, image: Tensor, decoded: Tensor) -> Tensor:
-        return self.join(torch.cat([self.from_decoder(decoded), self.from_image(image)], dim=1))
+    def forward(self, image: Tensor, decoded: Tensor, head: Pointwise) -> Tensor:
+        joined = torch.cat([self.from_decoder(decoded), self.from_image(image)], dim=1)
+        return head(self.join(joined))
 
 
 class LightDetail(nn.Module):
@@ -47,6 +49,8 @@ class LightDetail(nn.Module):
         )
         self.from_decoder = nn.Linear(decoded, prod(stride) * width)
 
-    def forward(self, image: Tensor, decoded: Tensor) -> Tensor:
+    def forward(self, image: Tensor, decoded: Tensor, head: Pointwise) -> Tensor:
         tokens = self.from_decoder(decoded.movedim(1, -1)) + self.from_image(image).movedim(1, -1)
-        return depth_to_space(F.leaky_relu(tokens), self.stride)
+        voxels = F.leaky_relu_(tokens).unflatten(-1, (-1, head.in_features))
+        logits = F.linear(voxels, head.weight, head.bias)
+        return depth_to_space(logits.flatten(-2), self.stride)

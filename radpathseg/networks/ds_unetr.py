@@ -74,10 +74,10 @@ class DSUNETR(nn.Module):
                     x = x + self.laterals[n](fused[level - 1])
             x = self.decoder[n](x)
             decoded.append(x)
-        x = self.detail(image, x)
+        logits = self.detail(image, x, self.heads[0])
         if not self.training:
-            return self.heads[0](x)
-        return [head(y) for head, y in zip(self.heads, [x, *decoded[::-1]], strict=False)]
+            return logits
+        return [logits, *(h(y) for h, y in zip(self.heads[1:], decoded[::-1], strict=False))]
 
     def _encode(self, image: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """The dense branch's features and the fused features, for each stage."""

@@ -37,7 +37,7 @@ class Trainer:
             device = replace(device, dtype=torch.float32)
         self.plan, self.checkpoint, self.device = plan, checkpoint, device
         self.network = self.stepper = network.to(device.torch_device)
-        self.optimisers = make_optimisers(network, plan.schedule, device.dtype)
+        self.optimisers = make_optimisers(network, plan.schedule)
         self.state = State()
         if checkpoint.exists():
             self.state = load_checkpoint(checkpoint, network, self.optimisers)

@@ -1,6 +1,6 @@
 """The optimisers, and the learning rate over a run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import cos, pi
 from typing import Any
 
@@ -22,40 +22,56 @@ class Muon(Optimizer):
     to emulate it.
     """
 
-    def __init__(self, groups: Iterable[dict[str, Any]], dtype: torch.dtype) -> None:
+    def __init__(self, groups: Iterable[dict[str, Any]]) -> None:
         super().__init__(groups, {"lr": 0.0, "momentum": 0.9})
-        self.dtype = dtype
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            for weight in (w for w in group["params"] if w.grad is not None):
-                state = self.state[weight]
-                if not state:
-                    state["momentum"] = torch.zeros_like(weight)
-                state["momentum"].lerp_(weight.grad, 1 - group["momentum"])
-                ahead = weight.grad.lerp_(state["momentum"], group["momentum"]).movedim(1, -1)
-                update = orthogonalised(ahead.flatten(1).to(self.dtype))
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
+            weights = [w for w in group["params"] if w.grad is not None]
+            ahead = [self._ahead(weight, group["momentum"]) for weight in weights]
+            for weight, update in zip(weights, orthogonalised(ahead), strict=True):
                 size = 0.2 * max(update.shape) ** 0.5
-                weight.movedim(1, -1).add_(update.reshape(ahead.shape), alpha=-group["lr"] * size)
+                entries = weight.mul_(1 - group["lr"] * group["weight_decay"]).movedim(1, -1)
+                entries.add_(update.reshape(entries.shape), alpha=-group["lr"] * size)
+
+    def _ahead(self, weight: Any, momentum: float) -> Tensor:
+        """Nesterov's update, as a matrix."""
+        state = self.state[weight]
+        if not state:
+            state["momentum"] = torch.zeros_like(weight)
+        state["momentum"].lerp_(weight.grad, 1 - momentum)
+        return weight.grad.lerp_(state["momentum"], momentum).movedim(1, -1).flatten(1)
 
 
-def orthogonalised(x: Tensor) -> Tensor:
-    """A few Newton-Schulz steps bring the singular values near 1."""
-    if len(x) > x.shape[1]:
-        return orthogonalised(x.T).T
+def orthogonalised(matrices: Sequence[Tensor]) -> list[Tensor]:
+    """A few Newton-Schulz steps bring the singular values near 1.
+
+    The steps work on each matrix's small Gram matrix, and on all of one size together.
+    """
+    wide = [x if len(x) <= x.shape[1] else x.T for x in matrices]
+    factors: dict[int, Tensor] = {}
+    for side in {len(x) for x in wide}:
+        alike = [n for n, x in enumerate(wide) if len(x) == side]
+        grams = torch.stack([wide[n] @ wide[n].T for n in alike])
+        factors |= zip(alike, _inverse_roots(grams), strict=True)
+    return [factors[n] @ x if x is wide[n] else x @ factors[n].T for n, x in enumerate(matrices)]
+
+
+def _inverse_roots(gram: Tensor) -> Tensor:
     a, b, c = NEWTON_SCHULZ
-    x = x / (x.float().norm() + 1e-12)
-    for _ in range(NEWTON_SCHULZ_STEPS):
-        gram = x @ x.T
-        polynomial = torch.addmm(gram, gram, gram, beta=b, alpha=c)
-        polynomial.diagonal().add_(a)
-        x = polynomial @ x
-    return x
+    trace = gram.diagonal(dim1=1, dim2=2).sum(dim=1)[:, None, None] + 1e-24
+    gram, product = gram / trace, None
+    for left in reversed(range(NEWTON_SCHULZ_STEPS)):
+        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        polynomial.diagonal(dim1=1, dim2=2).add_(a)
+        product = polynomial if product is None else polynomial @ product
+        if left:
+            gram = polynomial @ gram @ polynomial
+    return product * trace.rsqrt()
 
 
-def make_optimisers(network: nn.Module, schedule: Schedule, dtype: torch.dtype) -> list[Optimizer]:
+def make_optimisers(network: nn.Module, schedule: Schedule) -> list[Optimizer]:
     """Each parameter group has a `share` of the scheduled rate."""
     groups: dict[tuple[bool, float, float], list[nn.Parameter]] = {}
     for name, weight in network.named_parameters():
@@ -78,8 +94,7 @@ def make_optimisers(network: nn.Module, schedule: Schedule, dtype: torch.dtype) 
     if schedule.optimiser == "adam":
         return [torch.optim.Adam(plain, schedule.rate)]
     adamw = torch.optim.AdamW(plain, schedule.rate, betas=(0.9, 0.99), fused=True)
-    precision = torch.float32 if dtype == torch.float32 else torch.bfloat16
-    return [adamw, Muon(orthogonal, precision)] if orthogonal else [adamw]
+    return [adamw, Muon(orthogonal)] if orthogonal else [adamw]
 
 
 def learning_rate(schedule: Schedule, done: float) -> float:

@@ -1,6 +1,7 @@
 """Cuts patches from cached cases, turned, scaled, warped and mirrored in one interpolation."""
 
 from collections.abc import Sequence
+from math import gcd
 from typing import NamedTuple
 
 import numpy as np
@@ -177,11 +178,18 @@ def _window(places: Tensor, shape: tuple[int, ...]) -> tuple[list[slice], Tensor
         stop = max(min(int(highest) + 2, size), start + 1)
         box.append(slice(start, stop))
         axes.append((along - (start - 0.5)).mul_(2 / (stop - start)).sub_(1))
-    return box, torch.stack(axes[::-1], dim=-1)[None]
+    return box, torch.stack(axes[::-1], dim=-1)
 
 
 def _sample(*arrays: np.ndarray, grid: Tensor) -> tuple[Tensor, Tensor]:
-    pixels, planes = (torch.from_numpy(np.array(a)).float()[None] for a in arrays)
-    image = F.grid_sample(pixels, grid, "bilinear", "border", align_corners=False)
-    classes = F.grid_sample(planes.sub_(IGNORE), grid, "nearest", "zeros", align_corners=False)
-    return image[0], classes[0].add_(IGNORE).to(torch.uint8)
+    pixels, planes = (torch.from_numpy(np.array(a)).float() for a in arrays)
+    # `grid_sample` gives each core whole items of a batch, so the grid goes in as several.
+    parts = grid.unflatten(0, (gcd(len(grid), torch.get_num_threads()), -1))
+
+    def sampled(source: Tensor, mode: str, padding: str) -> Tensor:
+        copies = source.expand(len(parts), *source.shape)
+        found = F.grid_sample(copies, parts, mode, padding, align_corners=False)
+        return found.transpose(0, 1).flatten(1, 2)
+
+    classes = sampled(planes.sub_(IGNORE), "nearest", "zeros").add_(IGNORE)
+    return sampled(pixels, "bilinear", "border"), classes.to(torch.uint8)
