@@ -2,9 +2,12 @@
 
 from math import prod
 
+import torch
 from torch import Tensor, nn
 
 from radpathseg.geometry import Triple
+
+HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
 class Pointwise(nn.Linear):
@@ -16,10 +19,21 @@ class Pointwise(nn.Linear):
 
 class Conv(nn.Conv3d):
     """On a CPU, `nn.Conv3d` gives wrong bfloat16 gradients for an input that has fewer slices
-    than its kernel. Such an input is padded here first.
+    than its kernel. Such an input is padded here first. For a single small float32 input it also
+    passes over oneDNN, for a kernel that is slower and uses few cores.
     """
 
     def forward(self, input: Tensor) -> Tensor:
+        if (
+            input.is_cpu
+            and HAS_ONEDNN
+            and not self.training
+            and input.dtype == torch.float32
+            and not torch.is_autocast_enabled("cpu")
+        ):
+            return torch.mkldnn_convolution(
+                input, self.weight, self.bias, self.padding, self.stride, self.dilation, 1
+            )
         if not self.training or input.shape[2] >= self.kernel_size[0]:
             return super().forward(input)
         k, j, i = map(int, self.padding)
