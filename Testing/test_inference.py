@@ -29,6 +29,7 @@ from radpathseg.inference.device import choose_device
 from radpathseg.inference.doubt import review
 from radpathseg.inference.predictor import Predictor
 from radpathseg.inference.prepare import Grid, prepare
+from radpathseg.inference.shading import remove_shading
 from radpathseg.model.description import Cleaning, Postprocessing
 from radpathseg.model.folder import open_model
 from radpathseg.registration import registered
@@ -371,3 +372,43 @@ def test_an_unsure_patch_ranks_above_the_even_blur_of_boundaries():
     ).doubts
     centre = image.geometry.to_kji(np.array(doubts[0].centre_ras))
     assert np.abs(centre - (0, 300, 400)).max() < 12 and doubts[0].share > 3 * doubts[1].share
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_shading_goes_and_a_large_lesion_keeps_its_contrast(seed):
+    random = np.random.default_rng(seed)
+    points = np.moveaxis(np.indices((40, 50, 44)), 0, -1) / (20, 25, 22) - 1
+    inside = (points**2).sum(axis=-1) < 0.9
+    lesion = inside & (((points - random.uniform(-0.3, 0.3, 3)) ** 2).sum(axis=-1) < 0.2)
+    shading = points @ random.uniform(-15, 15, 3) + (points @ random.uniform(-3, 3, 3)) ** 2
+    values = (100 + 40 * lesion + shading + random.normal(0, 5, inside.shape)) * inside
+    partial = values * (points[..., 1] < 0.5)
+    tensor = torch.tensor(np.stack([values, partial]), dtype=torch.float32)
+    remove_shading(tensor, torch.tensor(inside))
+    for channel, seen in zip(tensor.numpy(), (inside, partial != 0), strict=True):
+        healthy = channel[seen & ~lesion]
+        assert healthy.std() < 5.5
+        assert channel[seen & lesion].mean() - healthy.mean() == pytest.approx(40, abs=2)
+
+
+def test_an_roi_in_a_brain_gets_what_the_whole_brain_gives():
+    box = np.s_[28:40, 30:42, 19:31]
+    found = segment(brain(), "brain-tumor-mri", roi=brain()[0].geometry.cropped(box)).array
+    assert np.array_equal(found[box], segment(brain(), "brain-tumor-mri").array[box])
+
+
+@pytest.mark.parametrize("pads", [((0, 0), (150, 0), (0, 90)), ((14, 0), (0, 0), (70, 0))])
+def test_scouting_finds_a_heart_far_from_the_middle_with_fewer_voxels(pads):
+    image, model = heart()[0], open_model("cardiac-mri")
+    array = np.pad(image.array, pads, constant_values=int(np.median(image.array)))
+    image = Image(array, replace(image.geometry, shape_kji=array.shape))
+    found, voxels = {}, {0: [], 4: []}
+    for count, seen in voxels.items():
+        inference = replace(model.description.inference, scout_slices=count)
+        description = replace(model.description, inference=inference)
+        predictor = Predictor(replace(model, description=description), choose_device("cpu"))
+        predictor.network.register_forward_pre_hook(lambda _, x, s=seen: s.append(x[0].numel()))
+        found[count] = predictor.segment([image]).array
+    assert dice(found[4] == 3, np.pad(heart_labels() == 3, pads)) > 0.95
+    assert dice(found[4], found[0]) > 0.93
+    assert sum(voxels[4]) < 0.8 * sum(voxels[0])

@@ -181,6 +181,8 @@ class Predictor:
         box = geometry.box_around(roi.to_ras(roi.corners_kji(margin=0.5)))
         if box is None:
             raise RadPathSegError("The ROI lies outside the image. Move it, or choose none.")
+        if self.description.preprocessing.normalisation == "nonzero":
+            return geometry.whole  # A part that is mostly tumour would be normalised as if healthy.
         grid = Grid.of(geometry, self.description)
         patch, sizes = map(
             grid.orientation.in_image_order,

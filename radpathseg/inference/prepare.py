@@ -12,6 +12,7 @@ from radpathseg.errors import RadPathSegError
 from radpathseg.geometry import Box, Geometry, Triple, bounding_box, grown
 from radpathseg.image import Image
 from radpathseg.inference.orientation import Orientation
+from radpathseg.inference.shading import remove_shading
 from radpathseg.model.description import Description, Preprocessing
 
 CPU = torch.device("cpu")
@@ -126,6 +127,8 @@ def normalise(tensor: Tensor, settings: Preprocessing) -> Tensor:
         low, high = settings.window
         return tensor.sub_(low).mul_(WINDOW_TOP / (high - low))
     inside = (tensor != 0).any(dim=0) if settings.normalisation == "nonzero" else None
+    if inside is not None and settings.remove_shading:
+        remove_shading(tensor, inside)
     for channel in tensor:
         values = channel.cpu().numpy().ravel()
         if inside is not None:

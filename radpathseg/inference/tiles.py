@@ -5,6 +5,7 @@ overlapping and mirrored tiles are spent only on them.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import combinations, product
 from math import ceil, prod
 
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from radpathseg.geometry import Box, bounding_box, grown, intersection
+from radpathseg.geometry import Box, bounding_box, grown, intersection, union
 from radpathseg.inference.device import Device
 from radpathseg.inference.prepare import BODY_LEVEL, to_unit_rgb
 from radpathseg.model.description import Description, Effort
@@ -22,11 +23,16 @@ from radpathseg.tissue import is_glass
 
 BATCH_VOXELS = {"cpu": 2**18, "mps": 2**21, "cuda": 2**23}
 SIGMA_PER_TILE = 1 / 6
-FIRST_PASS_SHARE = 0.4
+SCOUT_SHARE, FIRST_PASS_SHARE = 0.1, 0.4
 FIRST_PASS_WEIGHT = 0.5
+"""For tiles that were placed blindly, and so may cut a structure."""
 CONTEXT_PER_PATCH = 1 / 12
 """The second pass reaches this far beyond what the first found."""
+EDGE = 2
+"""Within this many voxels of a tile's side, a structure counts as cut by it."""
 
+Find = Callable[[Tensor], np.ndarray]
+"""Turns probabilities into a mask of what is worth another pass."""
 Tile = tuple[Box, tuple[int, ...]]
 """Where it lies, and the axes along which it is mirrored."""
 
@@ -80,27 +86,47 @@ class TiledPrediction:
         self.gaussian = _gaussian(self.size).to(image.device)
         self.batch = max(BATCH_VOXELS[image.device.type] // prod(self.size), 1)
 
-    def run(
-        self, effort: Effort, progress: Progress, find: Callable[[Tensor], np.ndarray]
-    ) -> Tensor:
-        """`find` turns the first pass's probabilities into a mask of what is worth a second."""
+    def run(self, effort: Effort, progress: Progress, find: Find) -> Tensor:
         whole = tuple(slice(0, n) for n in self.shape)
         flips = mirrorings(self.model.preprocessing.mirror_axes, effort.mirrorings)
         if self.model.is_2d:
             boxes = [box for box in self._cover(whole, effort.overlap) if not self._is_blank(box)]
         else:
-            searched = self._searched()
-            # Mirrored where that is allowed, so that the two passes are two views.
-            view = tuple(self.model.preprocessing.mirror_axes)
-            first = [(box, view) for box in self._cover(searched, 0) if not self._is_blank(box)]
-            self._add(first, FIRST_PASS_WEIGHT, "Finding", part(progress, 0, FIRST_PASS_SHARE))
+            scouted = self._scouted(find, part(progress, 0, SCOUT_SHARE))
+            searched, weight = (scouted, 1.0) if scouted else (self._searched(), FIRST_PASS_WEIGHT)
+            finding = part(progress, SCOUT_SHARE, FIRST_PASS_SHARE)
+            found = self._first_pass(searched, weight, find, finding)
             progress = part(progress, FIRST_PASS_SHARE, 1)
-            found = find(self._probabilities())
             region = self._worth_refining(found, searched)
             covering = self._cover(region, effort.overlap) if region else []
             boxes = [box for box in covering if found[box].any()]
         self._add(list(product(boxes, flips)), 1.0, "Segmenting", progress)
         return self._probabilities(out=self.sums)[(slice(None), *self.inside)]
+
+    def _first_pass(
+        self, searched: Box, weight: float, find: Find, progress: Progress
+    ) -> np.ndarray:
+        # Mirrored where that is allowed, so that the two passes are two views.
+        view = tuple(self.model.preprocessing.mirror_axes)
+        tiles = [(box, view) for box in self._cover(searched, 0) if not self._is_blank(box)]
+        self._add(tiles, weight, "Finding", progress)
+        return find(self._probabilities())
+
+    def _scouted(self, find: Find, progress: Progress) -> Box | None:
+        """The tiles, through all slices, around what a few evenly spread slices show."""
+        inference, slices = self.model.inference, self.inside[0]
+        count, depth = inference.scout_slices, slices.stop - slices.start
+        if not 0 < count < depth:
+            return None
+        chosen = [slices.start + (n + 1) * depth // (count + 1) for n in range(count)]
+        thin = replace(inference, tile_kji=(count, *self.model.tile_kji[1:]))
+        scout = TiledPrediction(
+            self.network, replace(self.model, inference=thin), self.device, self.image[:, chosen]
+        )
+        box = bounding_box(scout._first_pass(scout._searched(), 1.0, find, progress))
+        if box is None:
+            return None
+        return union(*self._cover((slice(0, self.shape[0]), *box[1:]), 0))
 
     def _searched(self) -> Box:
         """As few tiles as leave no more than the allowed rim, in the middle."""
@@ -114,14 +140,18 @@ class TiledPrediction:
         )
 
     def _worth_refining(self, found: np.ndarray, searched: Box) -> Box | None:
+        """Where a structure reaches the edge of what was searched, it may go on to the image's."""
         box = bounding_box(found)
         if box is None:
             return None
         margins = tuple(round(n * CONTEXT_PER_PATCH) for n in self.model.preprocessing.patch_kji)
         return tuple(
-            slice(s.start if s.start > seen.start else 0, s.stop if s.stop < seen.stop else n)
-            for s, seen, n in zip(
-                grown(box, margins, self.shape), searched, self.shape, strict=True
+            slice(
+                s.start if own.start > seen.start + EDGE else 0,
+                s.stop if own.stop < seen.stop - EDGE else n,
+            )
+            for own, s, seen, n in zip(
+                box, grown(box, margins, self.shape), searched, self.shape, strict=True
             )
         )
 

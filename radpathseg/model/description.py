@@ -36,6 +36,8 @@ class Preprocessing(Strict):
     """Stretch every image to the patch, whatever its spacing."""
     max_nonzero_ml: float | None = None
     """For a model of skull-stripped scans: one with more non-zero volume is refused."""
+    remove_shading: bool = False
+    """With nonzero normalisation: even out the coil's slow changes of brightness first."""
     mirror_axes: tuple[Literal[0, 1, 2], ...] = ()
     """The array axes along which a mirrored image has the same labels."""
 
@@ -100,6 +102,8 @@ class Inference(Strict):
     unsearched_kji: Triple = (0, 0, 0)
     """A rim of this many voxels, which the first pass may leave out because nothing lies
     only there. The second pass still follows a structure into it."""
+    scout_slices: int = 0
+    """For one structure that runs through most slices: look for it in this many first."""
 
     def __post_init__(self) -> None:
         require(min(self.unsearched_kji) >= 0, "unsearched_kji cannot be negative")
@@ -165,6 +169,16 @@ class Description(Strict):
                 f"patch and tile must be multiples of {list(step)}, "
                 f"within {MAX_PATCH_VOXELS} voxels",
             )
+        scouts = self.inference.scout_slices
+        require(
+            not scouts
+            or (
+                0 < scouts <= self.tile_kji[0]
+                and scouts % step[0] == 0
+                and not self.network.fixed_size
+            ),
+            f"scout_slices must be a multiple of {step[0]} within a tile that is not fixed",
+        )
         require(not self.is_2d or self.tile_kji[0] == 1, "a 2D network's patch has one slice")
         require(self.is_2d or not self.finds_objects, "object_rim is for 2D networks")
         require(not (self.network.fixed_size and self.inference.tile_kji), "the tile is fixed")

@@ -219,6 +219,6 @@ def _inherited(
     if any(label not in base.labels for label in labels) and not base.is_2d:
         # A new label may have a side, and may lie anywhere.
         model["preprocessing"]["mirror_axes"] = ()
-        model["inference"]["unsearched_kji"] = (0, 0, 0)
+        model["inference"] |= {"unsearched_kji": (0, 0, 0), "scout_slices": 0}
     credit = {key: model["card"][key] for key in ("credit", "terms")}
     return model | {"network": model["network"] | {"replace": True}, "card": credit}
