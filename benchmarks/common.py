@@ -26,6 +26,7 @@ DATA_SETS = {
     "colon-glands": "glas",
 }
 SEQUENCES = ("flair", "t1", "t1ce", "t2")
+Rows = Iterator[dict[str, Any]]
 Case = tuple[list[Path], Path]
 """A case's inputs and its labels."""
 

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -196,9 +197,22 @@ def our_training(model: str, case: Case, folder: Path, data: Path) -> Work:
 
 
 def monai_training(model: str, case: Case, folder: Path, data: Path) -> Work:
-    """The same network, patch and batch in float32, from MONAI's in-memory cache."""
+    """MONAI's plain data set reads and resamples a file for each patch."""
+    from monai.data import Dataset
+
+    return _monai_steps(model, data, Dataset)
+
+
+def monai_cached_training(model: str, case: Case, folder: Path, data: Path) -> Work:
+    from monai.data import CacheDataset
+
+    return _monai_steps(model, data, partial(CacheDataset, progress=False))
+
+
+def _monai_steps(model: str, data: Path, data_set: Callable[..., Any]) -> Work:
+    """The same network, patch and batch in float32."""
     from monai import transforms as t
-    from monai.data import CacheDataset, DataLoader
+    from monai.data import DataLoader
     from monai.losses import DiceCELoss
 
     from radpathseg.model.weights import new_network
@@ -230,7 +244,7 @@ def monai_training(model: str, case: Case, folder: Path, data: Path) -> Work:
     items = [
         {"image": inputs[0], "label": labels} for inputs, labels in cases(data, model, "train")[:4]
     ]
-    loader = DataLoader(CacheDataset(items, transform, progress=False), batch_size=2, shuffle=True)
+    loader = DataLoader(data_set(items, transform), batch_size=2, shuffle=True)
     network = new_network(description).to(DEVICE, memory_format=torch.contiguous_format)
     optimiser, loss = (
         torch.optim.AdamW(network.parameters()),

@@ -24,7 +24,7 @@ RACES = {
     "brain": ("brain-tumor-mri", "ours", "nnunet"),
     "glands": ("colon-glands", "ours", "unet"),
     "metrics": ("abdomen-ct", "our_metrics", "monai_metrics", "deepmind_metrics"),
-    "training": ("abdomen-ct", "our_training", "monai_training"),
+    "training": ("abdomen-ct", "our_training", "monai_training", "monai_cached_training"),
 }
 AVX2 = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
