@@ -16,7 +16,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import JSON, heart, mutated, write
+from radpathseg.formats.reading import read_image
 from radpathseg.model.folder import open_model
+from radpathseg.worker import client, protocol
 from radpathseg.worker.client import Job, Worker
 from radpathseg.worker.protocol import KINDS, Message, ProtocolError, take
 
@@ -118,3 +120,22 @@ def test_a_killed_slicer_leaves_no_worker_and_no_file(tmp_path):
         host.kill()
     assert has_ended(worker)
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_a_request_crosses_in_pieces_and_can_be_cancelled_between_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(client, "SENDING_SECONDS", -1)
+    monkeypatch.setattr(protocol, "PIECE_BYTES", 100_000)
+    image, truth = heart()
+    arguments = {
+        "model": open_model("cardiac-mri").description,
+        "images": [image],
+        "segments": truth.segments(),
+    }
+    worker = Worker()
+    finish(worker, "save", path=tmp_path / "first.nii", **arguments)
+    worker.cancel(worker.submit(Job("save", {"path": tmp_path / "cancelled.nii"} | arguments)))
+    assert not worker.is_busy
+    finish(worker, "save", path=tmp_path / "last.nii", **arguments)
+    worker.close()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["first.nii", "last.nii"]
+    assert (read_image(tmp_path / "last.nii").array == truth.array).all()

@@ -122,7 +122,7 @@ def cines(data: Path, folder: Path) -> Rows:
 
 
 def slides(data: Path, folder: Path) -> Rows:
-    for side in (5120, 20_480):
+    for side in (5120, 16_384):
         with panel("colon-glands") as user:
             name, path = (
                 f"slide of {side}",

@@ -7,17 +7,19 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from radpathseg.errors import RadPathSegError, SeveralSeries
-from radpathseg.worker.protocol import Message, ProtocolError, put, take
+from radpathseg.worker.protocol import Message, ProtocolError, putting, take
 
 IDLE_SECONDS = 600.0
 CANCEL_GRACE_SECONDS = 20.0
 """A worker that has not stopped a cancelled job by then is replaced."""
+SENDING_SECONDS = 0.06
+"""A large image is sent over several polls, so that the window stays alive."""
 ROOT = Path(__file__).resolve().parents[2]
 BOOT = (
     "import sys; sys.path += sys.argv[3:]; sys.path.insert(0, sys.argv[3]);"
@@ -65,6 +67,9 @@ class Worker:
         """None of the job's callbacks is called after this."""
         if job in self.waiting:
             self.waiting.remove(job)
+        elif job is self.running and self.process and self.process.unsent:
+            self.running = self.process.unsent = None
+            self.process.requests.truncate(0)
         elif job is self.running and self.process and job.cancelled_at is None:
             job.cancelled_at = time.monotonic()
             self.process.send(Message("cancel"))
@@ -94,15 +99,18 @@ class Worker:
         self._stop()
 
     def _feed(self) -> None:
-        if self.running or not self.waiting:
-            return
         try:
-            self.process = self.process or _Process(self.python)
-            if self.process.is_ready:
-                self.running = job = self.waiting.popleft()
-                put(self.process.requests, job.arguments)
-                job.arguments = {}
-                self.process.send(Message("run", job.task))
+            if self.waiting and not self.running:
+                self.process = self.process or _Process(self.python)
+                if self.process.is_ready:
+                    self.running = job = self.waiting.popleft()
+                    self.process.unsent = putting(self.process.requests, job.arguments)
+                    job.arguments = {}
+            if self.running and self.process and self.process.unsent:
+                deadline = time.monotonic() + SENDING_SECONDS
+                if not any(time.monotonic() > deadline for _ in self.process.unsent):
+                    self.process.unsent = None
+                    self.process.send(Message("run", self.running.task))
         except OSError as error:
             self._lose(
                 f"The worker cannot be started or reached: {error}. Check the free disk space."
@@ -148,6 +156,7 @@ class Worker:
 class _Process:
     def __init__(self, python: Sequence[str]) -> None:
         self.is_ready, self.unread = False, b""
+        self.unsent: Iterator[None] | None = None
         self.files = contextlib.ExitStack()
         self.log = self.files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self.requests, request_path = self._exchange()

@@ -8,10 +8,13 @@ import dataclasses
 import json
 import mmap
 import pickle
+from collections.abc import Iterator
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 KINDS = ("ready", "run", "cancel", "progress", "done", "failed", "cancelled")
+PIECE_BYTES = 2**22
 PLAIN_TYPES = {
     "builtins": {"slice"},
     "pathlib": {"PosixPath", "WindowsPath"},
@@ -53,8 +56,19 @@ class Message:
 
 
 def put(file: BinaryIO, value: object) -> None:
+    for _ in putting(file, value):
+        pass
+
+
+def putting(file: BinaryIO, value: object) -> Iterator[None]:
+    """Writes a piece for each step. Arrays are not copied, so they must not change meanwhile."""
+    parts: list[Any] = []
+    pickle.dump(value, SimpleNamespace(write=parts.append), protocol=5)
     file.seek(0)
-    pickle.dump(value, file, protocol=5)
+    for part in (pickle.PickleBuffer(part).raw() for part in parts):
+        for start in range(0, len(part), PIECE_BYTES):
+            file.write(part[start : start + PIECE_BYTES])
+            yield
     file.flush()
 
 

@@ -75,8 +75,6 @@ class Segmenting:
         nodes = session.inputs()
         cine = self.is_cine() and settings["all_frames"]
         images = [volumes.cine_of(session.volume)] if cine else session.images()
-        # The worker may be busy, and the scene may change before it takes them.
-        images = [replace(image, array=image.array.copy("K")) for image in images]
         roi = volumes.roi_of(settings["roi"], session.volume) if settings["roi"] else None
         values = [label.value for label in model.description.labels]
         chosen = tuple(value for value in values if value not in settings["left_out"])

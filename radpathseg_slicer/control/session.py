@@ -98,8 +98,12 @@ class Session:
         return nodes
 
     def images(self) -> list[Image]:
-        """The engine's inputs: in the first one's coordinates, at the stated scale."""
-        return [self.scaled(image_of(node, self.volume)) for node in self.inputs()]
+        """The engine's inputs: in the first one's coordinates, at the stated scale.
+
+        They are copies, since the scene may change before the worker has them.
+        """
+        views = (self.scaled(image_of(node, self.volume)) for node in self.inputs())
+        return [replace(image, array=image.array.copy("K")) for image in views]
 
     def scaled(self, image: Image) -> Image:
         return image.with_scale(self.settings["mpp"] or None)

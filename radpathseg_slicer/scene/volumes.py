@@ -12,6 +12,9 @@ from radpathseg.image import Image
 from radpathseg_slicer.scene.nodes import Node, add_node, matrix_between, remove_node
 from radpathseg_slicer.scene.settings import read_attribute, write_attribute
 
+MAX_AUTO_WINDOW_VOXELS = 2**24
+"""Slicer's own choice of a window reads every voxel, which stalls it for a larger image."""
+
 
 def image_of(volume: Node, frame_of: Node = None) -> Image:
     """A view of the node's voxels, in its own coordinates or in those of another node."""
@@ -35,17 +38,18 @@ def image_of(volume: Node, frame_of: Node = None) -> Image:
 def add_volume(image: Image, name: str = "") -> Node:
     kind = "vtkMRMLVectorVolumeNode" if image.array.ndim == 4 else "vtkMRMLScalarVolumeNode"
     node = add_node(kind, name or image.name or "Image")
-    update_volume(node, image)
-    node.CreateDefaultDisplayNodes()
-    return node
-
-
-def update_volume(node: Node, image: Image) -> None:
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(image.geometry.ijk_to_ras))
     array = image.array.view(np.uint8) if image.array.dtype == bool else image.array
+    if array.ndim == 3 and array.size > MAX_AUTO_WINDOW_VOXELS:
+        node.CreateDefaultDisplayNodes()
+        node.GetDisplayNode().AutoWindowLevelOff()
+        window = np.nanpercentile(array[::8, ::8, ::8], (0.1, 99.9))
+        node.GetDisplayNode().SetWindowLevelMinMax(*window.tolist())
     slicer.util.updateVolumeFromArray(node, array)
+    node.CreateDefaultDisplayNodes()
     if image.modality:
         write_attribute(node, "Modality", image.modality)
+    return node
 
 
 def browser_of(volume: Node) -> Node:
