@@ -3,7 +3,7 @@ import subprocess
 import sys
 import tomllib
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 import numpy as np
@@ -152,6 +152,18 @@ def test_augmentation_keeps_labels_on_their_voxels(tmp_path):
             bright, plain, dark = (image[classes == n].median() for n in (1, 0, 2))
             assert not (bright <= plain or plain <= dark)  # A class outside the patch has NaN.
     assert not torch.equal(patches[0].image, patches[1].image)
+
+
+def test_balance_draws_the_case_with_a_rare_mix_of_labels_more_often(tmp_path):
+    plan, cache = layouts.prepared(plain_folder(tmp_path / "data"), tmp_path / "out", settings=TINY)
+    cases = cache.cases[:4]
+    for case, rare in zip(cases, (0, 0, 0, 1), strict=True):
+        classes = np.full_like(cache.array(case, "classes"), 1 + rare)
+        np.save(cache.folder / f"{case.file}-classes.npy", classes)
+    plan = replace(plan, schedule=replace(plan.schedule, balance=1, batch=8))
+    patches = Patches(cache, cases, plan, augment=True)
+    drawn = torch.cat([(patches[step].classes == 2).flatten(1).any(dim=1) for step in range(25)])
+    assert drawn.float().mean() == pytest.approx(0.5, abs=0.1)
 
 
 def test_a_transplanted_lesion_brings_its_labels_and_stays_in_tissue():

@@ -64,6 +64,8 @@ class Schedule(Strict):
     """For this last share of the run, batch normalisation uses its running statistics."""
     foreground: float = 0.7
     """The share of patches that are placed on a label."""
+    balance: float = 0.0
+    """Above 0, cases with an unusual mix of labels are drawn more often; at 1, in proportion."""
     pooled_dice: bool = True
     loss_stride: int = 1
     """The 3D loss is taken on every nth row. Neighbouring rows teach much the same."""
@@ -84,6 +86,7 @@ class Schedule(Strict):
         require(min(amounts) > 0, "minutes, steps, batch, rate, clip and stride must be above 0")
         shares = (self.warm_up, self.frozen_norm, self.foreground, self.encoder_rate)
         require(all(0 <= s <= 1 for s in shares), "shares must be 0 to 1")
+        require(0 <= self.balance <= 4, "balance must be 0 to 4")
         require(min(self.seed, self.weight_decay, self.final_rate) >= 0, "a number is negative")
 
 

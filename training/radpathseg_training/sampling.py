@@ -39,15 +39,28 @@ class Patches(Dataset[Batch]):
         self.augmentation = plan.augmentation if augment else Augmentation()
         self.settings = plan.model.preprocessing
         self.mirror_axes = self.settings.mirror_axes if augment else ()
+        self.chances = self._balanced() if augment and plan.schedule.balance else None
 
     def __getitem__(self, step: int) -> Batch:
         random = np.random.default_rng([self.plan.schedule.seed, self.rank, step])
-        cases = [
-            self.cases[n] for n in random.integers(len(self.cases), size=self.plan.schedule.batch)
-        ]
+        drawn = random.choice(len(self.cases), self.plan.schedule.batch, p=self.chances)
+        cases = [self.cases[n] for n in drawn]
         images, classes = zip(*(self._patch(case, random) for case in cases), strict=True)
         image = torch.stack([x.movedim(0, -1) for x in images]).movedim(-1, 1)
         return Batch(image, torch.stack(classes), torch.tensor([case.reviewed for case in cases]))
+
+    def _balanced(self) -> np.ndarray:
+        """A case counts by the label whose share of it is furthest above that label's usual one."""
+        labels = slice(1, len(self.plan.model.labels) + 1)
+        sizes = 1.0 + np.stack(
+            [
+                np.bincount(self.cache.array(case, "classes")[0].ravel(), minlength=IGNORE)[labels]
+                for case in self.cases
+            ]
+        )
+        shares = sizes / sizes.sum(axis=1, keepdims=True)
+        weights = (shares / shares.mean(axis=0)).max(axis=1) ** self.plan.schedule.balance
+        return weights / weights.sum()
 
     def _cut(self, case: CachedCase, random: Generator) -> Patch:
         pixels, planes = (self.cache.array(case, kind) for kind in ("image", "classes"))
