@@ -14,7 +14,7 @@ from scipy import ndimage
 import radpathseg
 from accuracy import validation_cases
 from common import DATA_SETS, Case, arguments, cases, scratch, show, show_machine, timed
-from radpathseg.allocator import keep_freed_memory
+from radpathseg.allocator import tune_memory
 from radpathseg.formats.reading import read_layers
 from radpathseg.formats.writing import write_labels
 from radpathseg.metrics.rows import Row, means
@@ -127,7 +127,7 @@ TRIALS = {
 
 if __name__ == "__main__":
     options = arguments(__doc__, list(TRIALS)).parse_args()
-    keep_freed_memory()
+    tune_memory()
     show_machine()
     for trial in options.only:
         with scratch() as work:

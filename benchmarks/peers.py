@@ -15,7 +15,7 @@ import SimpleITK as sitk
 import torch
 
 from common import DATA_SETS, Case, cases
-from radpathseg.allocator import keep_freed_memory
+from radpathseg.allocator import tune_memory
 from radpathseg.model.folder import open_model
 
 Work = Callable[[], Any]
@@ -26,7 +26,7 @@ TRAINING_STEPS = 10
 def ours(model: str, case: Case, folder: Path, data: Path) -> Work:
     import radpathseg
 
-    keep_freed_memory()  # As the command line and the modules' worker do.
+    tune_memory()  # As the command line and the modules' worker do.
     ending = ".png" if model == "colon-glands" else ".nii.gz"
     outputs = (folder / f"{n}{ending}" for n in count())
     radpathseg.segment(case[0], model, next(outputs))
@@ -137,7 +137,7 @@ def our_metrics(model: str, case: Case, folder: Path, data: Path) -> Work:
     """For metrics, the case's input is a prediction. Each returns every organ's Dice and HD95."""
     import radpathseg
 
-    keep_freed_memory()
+    tune_memory()
 
     def work() -> list[tuple[float, float]]:
         rows = radpathseg.evaluate(case[0][0], case[1])
@@ -180,7 +180,7 @@ def our_training(model: str, case: Case, folder: Path, data: Path) -> Work:
     from radpathseg_training.loop import Trainer
     from radpathseg_training.run import read_plan
 
-    keep_freed_memory()
+    tune_memory()
     radpathseg.train(data / DATA_SETS[model] / "train", folder, recipe=model, prepare_only=True)
     plan, cache = read_plan(folder / "training"), Cache(folder / "training" / "cache")
     trainer, steps = (

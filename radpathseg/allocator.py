@@ -1,15 +1,19 @@
-"""Keeps the C library from handing every large tensor back to the system."""
+"""Memory settings for our own processes. A program that imports us decides for itself."""
 
+import atexit
 import ctypes
+import gc
 import platform
 
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
+OBJECTS_PER_COLLECTION = 50_000
 
 
-def keep_freed_memory() -> None:
-    """glibc unmaps each freed block of a few megabytes, and a network's next layer then pays to
-    fault it in again. Only our own processes call this; a program that imports us decides itself.
-    """
+def tune_memory() -> None:
+    # Searching torch's objects for cycles, during its import and at exit, is a third of a command.
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
+    # glibc unmaps each freed block of a few megabytes, and the next layer pays to fault it in.
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_THRESHOLD, 32 << 20)

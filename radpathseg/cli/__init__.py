@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from radpathseg.allocator import keep_freed_memory
+from radpathseg.allocator import tune_memory
 from radpathseg.cli.arguments import build_parser
 from radpathseg.errors import RadPathSegError
 
@@ -15,7 +15,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")  # A console may lack a name's characters.
-    keep_freed_memory()
+    tune_memory()
     from radpathseg.cli import commands
 
     try:

@@ -9,7 +9,7 @@ import traceback
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from radpathseg.allocator import keep_freed_memory
+from radpathseg.allocator import tune_memory
 from radpathseg.errors import Cancelled, RadPathSegError, SeveralSeries
 from radpathseg.progress import stage_kind
 from radpathseg.worker.protocol import Message, put, take
@@ -49,7 +49,7 @@ def serve(request_path: str, reply_path: str) -> None:
     commands = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     requests, replies = _attach(request_path), _attach(reply_path)
-    keep_freed_memory()
+    tune_memory()
     jobs: queue.SimpleQueue[str | None] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(commands, jobs, report), daemon=True).start()
     report.send(Message("ready"))
