@@ -5,6 +5,7 @@ import json
 import pickle
 import shutil
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -17,6 +18,7 @@ from radpathseg.model.description import Description
 from radpathseg.model.folder import BUNDLED, bundled_ids, open_model
 from radpathseg.model.weights import load_network
 from radpathseg.strict import parse, to_json
+from radpathseg_training.plan import Plan
 
 
 @pytest.fixture
@@ -97,3 +99,17 @@ def test_any_description_is_refused_or_survives_a_round_trip(data, name, value):
     with suppress(RadPathSegError):
         model = parse(Description, stored, "model.json")
         assert parse(Description, json.loads(to_json(model)), "again") == model
+
+
+@pytest.mark.parametrize(("name", "kind"), [("model.json", Description), ("plan.json", Plan)])
+def test_what_the_first_release_stored_is_read_whole(name, kind):
+    def holds(read, stored):
+        if isinstance(stored, dict):
+            return all(holds(read[key], value) for key, value in stored.items())
+        return read == stored
+
+    stored = json.loads((Path(__file__).parent / "stored" / "format-1" / name).read_bytes())
+    read = parse(kind, stored, name)
+    assert holds(json.loads(to_json(read)), stored)
+    model = getattr(read, "model", read)
+    assert not model.preprocessing.remove_shading and not model.inference.scout_slices

@@ -49,6 +49,10 @@ class Preprocessing(Strict):
             f"the patch must hold 1 to {MAX_PATCH_VOXELS} voxels",
         )
         require(len(set(self.mirror_axes)) == len(self.mirror_axes), "a mirror axis is repeated")
+        require(
+            self.normalisation == "nonzero" or not self.remove_shading,
+            "remove_shading goes with nonzero normalisation",
+        )
         if self.normalisation == "window":
             require(self.window and self.window[0] < self.window[1], "window must be [low, high]")
 

@@ -215,7 +215,7 @@ def _inherited(
     rules = model["postprocessing"]["cleaning"]
     model["postprocessing"]["cleaning"] = [r for r in rules if {*r["values"], r["becomes"]} <= kept]
     if [c.modality for c in channels] != [c.modality for c in base.channels]:
-        model["preprocessing"] |= planned["preprocessing"]
+        model["preprocessing"] |= {"remove_shading": False} | planned["preprocessing"]
     if any(label not in base.labels for label in labels) and not base.is_2d:
         # A new label may have a side, and may lie anywhere.
         model["preprocessing"]["mirror_axes"] = ()
