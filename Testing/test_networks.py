@@ -135,3 +135,9 @@ def test_bfloat16_gradients_are_right_for_few_slices(slices, kernel, stride):
             found.append(torch.autograd.grad(layer(x).square().sum(), (layer.weight, x)))
     for exact, rounded in zip(*found, strict=True):
         assert (rounded - exact).norm() < 0.02 * exact.norm()
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [((3, 3, 3), (1, 1, 1)), ((1, 4, 4), (1, 2, 2))])
+def test_a_single_float32_tile_is_convolved_as_torch_would(kernel, stride):
+    layer, tile = conv(3, 8, kernel, stride, bias=True).eval(), torch.randn(1, 3, 4, 8, 6)
+    torch.testing.assert_close(layer(tile), torch.nn.Conv3d.forward(layer, tile))

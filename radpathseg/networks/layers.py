@@ -24,21 +24,16 @@ class Conv(nn.Conv3d):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        if (
-            input.is_cpu
-            and HAS_ONEDNN
-            and not self.training
-            and input.dtype == torch.float32
-            and not torch.is_autocast_enabled("cpu")
-        ):
-            return torch.mkldnn_convolution(
-                input, self.weight, self.bias, self.padding, self.stride, self.dilation, 1
-            )
-        if not self.training or input.shape[2] >= self.kernel_size[0]:
-            return super().forward(input)
         k, j, i = map(int, self.padding)
-        padded = nn.functional.pad(input, (0, 0, 0, 0, k, k))
-        return nn.functional.conv3d(padded, self.weight, self.bias, self.stride, (0, j, i))
+        if self.training and input.shape[2] < self.kernel_size[0]:
+            padded = nn.functional.pad(input, (0, 0, 0, 0, k, k))
+            return nn.functional.conv3d(padded, self.weight, self.bias, self.stride, (0, j, i))
+        plain = input.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        if HAS_ONEDNN and input.is_cpu and plain and not self.training:
+            return torch.mkldnn_convolution(
+                input, self.weight, self.bias, (k, j, i), self.stride, self.dilation, 1
+            )
+        return super().forward(input)
 
 
 class Upsample(nn.Module):

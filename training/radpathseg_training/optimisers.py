@@ -1,6 +1,7 @@
 """The optimisers, and the learning rate over a run."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from math import cos, pi
 from typing import Any
 
@@ -61,14 +62,13 @@ def orthogonalised(matrices: Sequence[Tensor]) -> list[Tensor]:
 def _inverse_roots(gram: Tensor) -> Tensor:
     a, b, c = NEWTON_SCHULZ
     trace = gram.diagonal(dim1=1, dim2=2).sum(dim=1)[:, None, None] + 1e-24
-    gram, product = gram / trace, None
-    for left in reversed(range(NEWTON_SCHULZ_STEPS)):
-        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
-        polynomial.diagonal(dim1=1, dim2=2).add_(a)
-        product = polynomial if product is None else polynomial @ product
-        if left:
-            gram = polynomial @ gram @ polynomial
-    return product * trace.rsqrt()
+    gram, factors = gram / trace, list[Tensor]()
+    for _ in range(NEWTON_SCHULZ_STEPS):
+        if factors:
+            gram = factors[-1] @ gram @ factors[-1]
+        factors.append(torch.baddbmm(gram, gram, gram, beta=b, alpha=c))
+        factors[-1].diagonal(dim1=1, dim2=2).add_(a)
+    return reduce(torch.bmm, factors[::-1]) * trace.rsqrt()
 
 
 def make_optimisers(network: nn.Module, schedule: Schedule) -> list[Optimizer]:
