@@ -13,7 +13,7 @@ from radpathseg.networks.config import DRANetConfig, DSUNETRConfig
 from radpathseg.networks.detail import LightDetail
 from radpathseg.networks.dra_net import RegionalMixer
 from radpathseg.networks.fusion import GDSCAM, ConvFusion
-from radpathseg.networks.layers import ResidualUnit, Upsample
+from radpathseg.networks.layers import Pointwise, ResidualUnit, Upsample
 from radpathseg.networks.losses import IGNORE, bce_dice_loss, dice_ce_loss
 from radpathseg.networks.paired_attention import POSITION_SCALE, GSWPABlock, PairedAttention
 from radpathseg.networks.regional_attention import DynamicRegionalAttention, cluster, seed_points
@@ -108,15 +108,14 @@ def test_upsample_is_a_transposed_convolution():
 def test_light_detail_sums_the_image_and_the_decoder_at_each_voxel():
     layer = randomised(LightDetail(1, 3, 2, (1, 2, 2)))
     image, decoded = torch.randn(1, 1, 1, 4, 4), torch.randn(1, 3, 1, 2, 2)
-    got, padded = layer(image, decoded), F.pad(image[0, 0, 0], (1, 1, 1, 1))
-    for j, i, c in product(range(4), range(4), range(2)):
-        row = ((j % 2) * 2 + i % 2) * 2 + c
+    head = Pointwise(2, 3)
+    got, padded = layer(image, decoded, head), F.pad(image[0, 0, 0], (1, 1, 1, 1))
+    for j, i in product(range(4), range(4)):
+        rows = ((j % 2) * 2 + i % 2) * 2 + torch.arange(2)
         window = padded[j // 2 * 2 :, i // 2 * 2 :][:4, :4]
-        value = layer.from_decoder(decoded[0, :, 0, j // 2, i // 2])[row]
-        close(
-            got[0, c, 0, j, i],
-            F.leaky_relu(value + (window * layer.from_image.weight[row, 0, 0]).sum()),
-        )
+        value = layer.from_decoder(decoded[0, :, 0, j // 2, i // 2])[rows]
+        value = value + (window * layer.from_image.weight[rows, 0, 0]).sum(dim=(1, 2))
+        close(got[0, :, 0, j, i], head.weight @ F.leaky_relu(value) + head.bias)
 
 
 def literal_shift(shift, x, axis, restore):
