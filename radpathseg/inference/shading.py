@@ -23,9 +23,9 @@ def remove_shading(tensor: Tensor, inside: Tensor) -> None:
     voxels = inside.nonzero()
     if len(voxels) < 10 * len(POWERS):
         return
-    chosen = np.random.default_rng(0).permutation(len(voxels))[:SAMPLES]
-    k, j, i = voxels[chosen].T
-    samples, places = tensor[:, k, j, i].cpu().numpy(), voxels[chosen].cpu().numpy()
+    chosen = voxels[np.random.default_rng(0).permutation(len(voxels))[:SAMPLES]]
+    k, j, i = chosen.T
+    samples, places = tensor[:, k, j, i].cpu().numpy(), chosen.cpu().numpy()
     centre, spread = places.mean(axis=0), places.std(axis=0) + 1
     terms = np.stack([(((places - centre) / spread) ** p).prod(axis=1) for p in POWERS], axis=1)
     along = [

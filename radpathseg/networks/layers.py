@@ -19,8 +19,9 @@ class Pointwise(nn.Linear):
 
 class Conv(nn.Conv3d):
     """On a CPU, `nn.Conv3d` gives wrong bfloat16 gradients for an input that has fewer slices
-    than its kernel. Such an input is padded here first. For a single small float32 input it also
-    passes over oneDNN, for a kernel that is slower and uses few cores.
+    than its kernel. Such an input is padded here first.
+
+    It also gives a single small float32 input to a slow kernel, so inference calls oneDNN itself.
     """
 
     def forward(self, input: Tensor) -> Tensor:

@@ -84,10 +84,12 @@ class Patches(Dataset[Batch]):
             count = max(round(kept * depth), 1)
             first = int(random.integers(depth - count + 1))
             classes[0, :first] = classes[0, first + count :] = IGNORE
-        seen, planes = classes[0] != IGNORE, self.cache.array(case, "classes")
+        seen = classes[0] != IGNORE
         image = augment_intensity(image, classes[0], self.augmentation, self.settings, random)
         # Beyond the image, inference pads with 0. Inside, a voxel may be ignored yet visible.
-        if not seen.all() and (kept is not None or IGNORE not in planes[0, ::2, ::4, ::4]):
+        if not seen.all() and (
+            kept is not None or IGNORE not in self.cache.array(case, "classes")[0, ::2, ::4, ::4]
+        ):
             image = image * seen
         return image, classes
 
