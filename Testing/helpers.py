@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import PIL.Image
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 import radpathseg
 from radpathseg import phantoms
@@ -164,3 +165,15 @@ def mutated(data, tree, value):
     key = data.draw(st.sampled_from(list(tree) if isinstance(tree, dict) else range(len(tree))))
     tree[key] = mutated(data, tree[key], value) if data.draw(st.integers(0, 4)) else value
     return tree
+
+
+def moved(image, matrix):
+    return replace(
+        image, geometry=replace(image.geometry, ijk_to_ras=matrix @ image.geometry.ijk_to_ras)
+    )
+
+
+def rigid(degrees, shift=(0, 0, 0)):
+    matrix = np.eye(4)
+    matrix[:3] = np.c_[Rotation.from_euler("xyz", degrees, degrees=True).as_matrix(), shift]
+    return matrix
