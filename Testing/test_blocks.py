@@ -39,6 +39,15 @@ def close(a, b):
     torch.testing.assert_close(a, b, atol=2e-4, rtol=2e-4)
 
 
+def test_attention_over_many_like_tokens_does_not_overflow_float16():
+    block = randomised(PairedAttention(8, (32, 32, 32), 5, CONFIG))
+    block.shared.weight *= 4
+    x = torch.randn(1, 8, 1, 1, 1) + 0.1 * torch.randn(1, 8, 32, 32, 32)
+    with torch.autocast("cpu", torch.float16):
+        reduced = block(x)
+    assert (reduced - block(x)).norm() < 0.05 * block(x).norm()
+
+
 @pytest.mark.parametrize("scaling", ["sqrt", "temperature"])
 def test_paired_attention_follows_equations_1_to_6(scaling):
     block = randomised(PairedAttention(8, (2, 3, 4), 5, replace(CONFIG, scaling=scaling)))

@@ -20,7 +20,7 @@ from radpathseg.model.folder import open_model
 
 Work = Callable[[], Any]
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-TRAINING_STEPS = 10
+TRAINING_STEPS, TRAINING_BATCH = 10, 2
 
 
 def ours(model: str, case: Case, folder: Path, data: Path) -> Work:
@@ -181,7 +181,8 @@ def our_training(model: str, case: Case, folder: Path, data: Path) -> Work:
     from radpathseg_training.run import read_plan
 
     tune_memory()
-    radpathseg.train(data / DATA_SETS[model] / "train", folder, recipe=model, prepare_only=True)
+    source, settings = data / DATA_SETS[model] / "train", [f"schedule.batch={TRAINING_BATCH}"]
+    radpathseg.train(source, folder, recipe=model, settings=settings, prepare_only=True)
     plan, cache = read_plan(folder / "training"), Cache(folder / "training" / "cache")
     trainer, steps = (
         Trainer(plan, new_network(plan.model), cache, folder / "none", choose_device()),
@@ -244,7 +245,7 @@ def _monai_steps(model: str, data: Path, data_set: Callable[..., Any]) -> Work:
     items = [
         {"image": inputs[0], "label": labels} for inputs, labels in cases(data, model, "train")[:4]
     ]
-    loader = DataLoader(data_set(items, transform), batch_size=2, shuffle=True)
+    loader = DataLoader(data_set(items, transform), batch_size=TRAINING_BATCH, shuffle=True)
     network = new_network(description).to(DEVICE, memory_format=torch.contiguous_format)
     optimiser, loss = (
         torch.optim.AdamW(network.parameters()),

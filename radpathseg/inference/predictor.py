@@ -1,8 +1,9 @@
 """A loaded model, and the one path from images to labels that every interface takes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
+from typing import TypeVar
 
 import numpy as np
 import psutil
@@ -30,6 +31,8 @@ from radpathseg.segmentation import Segmentation
 ROI_CONTEXT = 0.5
 """The model also sees this share of a patch around an ROI."""
 DEFAULTS = Options()
+FULL_GPU = "The GPU ran out of memory, so the CPU did the work."
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,11 @@ class Estimate:
 class Predictor:
     def __init__(self, model: Model, device: Device) -> None:
         self.model, self.description, self.device = model, model.description, device
-        self.network = self._network(device)
+        try:
+            self.network = self._network(device)
+        except torch.OutOfMemoryError:
+            self.device = replace(choose_device("cpu"), note=FULL_GPU)
+            self.network = self._network(self.device)
 
     def segment(
         self, images: Sequence[Image], options: Options = DEFAULTS, progress: Progress = silent
@@ -68,9 +75,12 @@ class Predictor:
         labels = np.zeros(image.geometry.shape_kji, np.min_scalar_type(max(values)))
         checked = Review()
         if found is not None:
-            field = torch.from_numpy(found.probabilities).to(self.device.torch_device)
+            field, classes = torch.from_numpy(found.probabilities), found.classes
             place = found.box, found.grid_kji, seen.geometry.shape_kji
-            part_of_image = restore(field, found.classes, *place, values)
+            part_of_image = self._where_there_is_room(
+                lambda device: restore(field.to(device.torch_device), classes, *place, values),
+                notes,
+            )
             if options.roi is not None:
                 part_of_image *= inside_roi(seen.geometry, options.roi)
             if options.structures:
@@ -99,26 +109,13 @@ class Predictor:
         """None where nothing is found. `image` must have the model's channels."""
         grid = grid or Grid.of(image.geometry, self.description)
         self._check_room(image, grid)
-        try:
-            tensor, box = self._predict(self.network, self.device, image, grid, options, progress)
-        except torch.OutOfMemoryError:
-            if self.device.is_cpu:
-                raise
-            tensor = None
-        if tensor is None:  # Outside the handler, so that the GPU's tensors are let go.
-            torch.cuda.empty_cache()
-            notes.append("The GPU ran out of memory, so the CPU did the work.")
-            cpu = choose_device("cpu")
-            tensor, box = self._predict(self._network(cpu), cpu, image, grid, options, progress)
-
-        inner = foreground_box(tensor[:1].cpu().numpy())
-        if inner is None:
-            return None
-        box = tuple(
-            slice(b.start + s.start, b.start + s.stop) for b, s in zip(box, inner, strict=True)
+        found = self._where_there_is_room(
+            lambda device: self._predict(device, image, grid, options, progress), notes
         )
+        if found is None:
+            return None
+        probabilities, box = found
         box, grid_kji = grid.box_in_image(box), grid.orientation.in_image_order(grid.shape_kji)
-        probabilities = tensor[(slice(None), *inner)].cpu().numpy()
         count = len(self.description.labels) + 1
         if options.roi is not None:
             inside = inside_roi(
@@ -144,21 +141,35 @@ class Predictor:
         with torch.no_grad():
             tiles.run(model.inference.fast, silent, self._found)
 
+    def _where_there_is_room(self, work: Callable[[Device], T], notes: list[str]) -> T:
+        try:
+            return work(self.device)
+        except torch.OutOfMemoryError:
+            if self.device.is_cpu:
+                raise
+        torch.cuda.empty_cache()  # Outside the handler, so that the GPU's tensors are let go.
+        if FULL_GPU not in notes:
+            notes.append(FULL_GPU)
+        return work(choose_device("cpu"))
+
     @torch.no_grad()
     def _predict(
-        self,
-        network: nn.Module,
-        device: Device,
-        image: Image,
-        grid: Grid,
-        options: Options,
-        progress: Progress,
-    ) -> tuple[Tensor, Box]:
+        self, device: Device, image: Image, grid: Grid, options: Options, progress: Progress
+    ) -> tuple[np.ndarray, Box] | None:
+        """The probabilities around what was found, and their box on the grid."""
         model = self.description
+        network = self.network if device is self.device else self._network(device)
         prepared = prepare(image, grid, model.preprocessing, device.torch_device)
         tiles = TiledPrediction(network, model, device, prepared.tensor)
-        effort = getattr(model.inference, options.quality)
-        return tiles.run(effort, progress, self._found), prepared.box
+        tensor = tiles.run(getattr(model.inference, options.quality), progress, self._found)
+        inner = foreground_box(tensor[:1].cpu().numpy())
+        if inner is None:
+            return None
+        box = tuple(
+            slice(b.start + s.start, b.start + s.stop)
+            for b, s in zip(prepared.box, inner, strict=True)
+        )
+        return tensor[(slice(None), *inner)].cpu().numpy(), box
 
     def _found(self, probabilities: Tensor) -> np.ndarray:
         found = np.zeros(probabilities.shape[1:], bool)

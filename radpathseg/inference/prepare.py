@@ -22,8 +22,8 @@ WINDOW_TOP = 4.0
 """A window maps to 0 to 4, so that air equals the padding and the spread is about 1."""
 BODY_LEVEL = 0.2 * WINDOW_TOP
 BODY_MARGIN = (4, 4, 4)
-IMAGENET_MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1, 1)
-IMAGENET_STD = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1, 1)
+IMAGENET = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1, 1)
+"""Each colour's mean, and its standard deviation."""
 
 
 @dataclass(frozen=True)
@@ -141,8 +141,10 @@ def normalise(tensor: Tensor, settings: Preprocessing) -> Tensor:
 
 
 def from_unit_rgb(tensor: Tensor) -> Tensor:
-    return (tensor - IMAGENET_MEAN.to(tensor.device)) / IMAGENET_STD.to(tensor.device)
+    mean, spread = IMAGENET.to(tensor.device, non_blocking=True)
+    return (tensor - mean) / spread
 
 
 def to_unit_rgb(tensor: Tensor) -> Tensor:
-    return tensor * IMAGENET_STD + IMAGENET_MEAN
+    mean, spread = IMAGENET.to(tensor.device, non_blocking=True)
+    return tensor * spread + mean

@@ -61,7 +61,8 @@ class PairedAttention(nn.Module):
         spatial = F.scaled_dot_product_attention(  # Eq. 4
             query, (key_m * spatial_scale).to(query.dtype), value_m.to(query.dtype), scale=1.0
         )
-        affinity = (query.mT @ key).float() * channel_scale
+        shrink = key.shape[-2] ** -0.5  # A plain sum over the tokens can overflow float16.
+        affinity = (query.mT @ (key * shrink)).float() * (channel_scale / shrink)
         channel = value @ affinity.softmax(dim=-1).mT.to(value.dtype)  # Eq. 6
 
         out = F.linear(self._join(spatial), self.spatial_out.weight * self.spatial_gate)  # Eq. 1

@@ -38,5 +38,9 @@ class Cache:
         self.folder = folder
         self.cases = parse(Index, read_json(folder / INDEX_FILE), folder / INDEX_FILE).cases
 
+    @property
+    def size_bytes(self) -> int:
+        return sum(path.stat().st_size for path in self.folder.iterdir())
+
     def array(self, case: CachedCase, kind: str) -> np.ndarray:
         return np.load(self.folder / f"{case.file}-{kind}.npy", mmap_mode="r")

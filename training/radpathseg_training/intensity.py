@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from radpathseg.inference.prepare import WINDOW_TOP, from_unit_rgb, to_unit_rgb
 from radpathseg.model.description import Preprocessing
+from radpathseg_training.cutting import sent
 from radpathseg_training.plan import Augmentation, Chance
 
 UNENHANCED_HU = 35
@@ -44,9 +45,10 @@ def augment_intensity(
 
 def _varied(x: Tensor, chances: Augmentation, random: Generator) -> Tensor:
     if (strength := amount(chances.bias_field, random)) is not None:
-        knots = torch.tensor(random.normal(0, strength, (1, 1, 3, 3)), dtype=torch.float32)
+        knots = sent(random.normal(0, strength, (1, 1, 3, 3)), x.device)
         field = F.interpolate(knots, x.shape[2:], mode="bicubic", align_corners=True).exp()
-        x = (x - x.min()) * field + x.min()
+        lowest = x.min()
+        x = lowest.addcmul(x - lowest, field)
     if (sigma := amount(chances.blur, random)) is not None:
         x = _blurred(x, sigma)
     elif (strength := amount(chances.sharpen, random)) is not None:
@@ -60,8 +62,8 @@ def _varied(x: Tensor, chances: Augmentation, random: Generator) -> Tensor:
         thick = F.interpolate(planes, few, mode="bilinear", antialias=True)
         x = F.interpolate(thick, planes.shape[2:], mode="bilinear").view_as(x)
     if (sigma := amount(chances.noise, random)) is not None:
-        generator = torch.Generator().manual_seed(int(random.integers(2**62)))
-        x = x.add(torch.randn(x.shape, generator=generator), alpha=sigma)
+        generator = torch.Generator(x.device).manual_seed(int(random.integers(2**62)))
+        x = x.add(torch.randn(x.shape, generator=generator, device=x.device), alpha=sigma)
     if (factor := amount(chances.brightness, random)) is not None:
         x = x * factor
     if (shift := amount(chances.offset, random)) is not None:
@@ -85,10 +87,9 @@ def _blurred(x: Tensor, sigma: float) -> Tensor:
     """A Gaussian within each slice."""
 
     def along(size: int) -> Tensor:
-        places = torch.arange(size, dtype=torch.float32)
-        squares = ((places[:, None] - places) / sigma).square()
-        weights = (-0.5 * squares.clamp(max=40)).exp()
-        return weights / weights.sum(dim=1, keepdim=True)
+        places = torch.arange(size, dtype=torch.float32, device=x.device)
+        exponents = (places[:, None] - places).square_().mul_(-0.5 / sigma**2)
+        return exponents.clamp_(min=-20).softmax(dim=1)
 
     return along(x.shape[2]) @ x @ along(x.shape[3]).T
 
@@ -106,7 +107,7 @@ def _restained(image: Tensor, strength: float, random: Generator) -> Tensor:
     dyes = STAINS * np.exp(
         random.normal(0, strength, (3, 1)) + random.normal(0, strength / 2, (3, 3))
     )
-    mix = torch.tensor((np.linalg.inv(STAINS) @ dyes).T, dtype=torch.float32)
-    tint = torch.tensor(random.normal(0, strength / 5, (3, 1)), dtype=torch.float32)
+    mix = sent((np.linalg.inv(STAINS) @ dyes).T, image.device)
+    tint = sent(random.normal(0, strength / 5, (3, 1)), image.device)
     density = (mix @ density.flatten(1) + tint).view_as(image)
     return from_unit_rgb((-density).exp().clamp(max=1))

@@ -5,9 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from radpathseg.networks.losses import IGNORE
-
-Patch = tuple[Tensor, Tensor]
-"""An image and its classes, both (channel, k, j, i)."""
+from radpathseg_training.cutting import Patch, sent
 
 
 def transplanted(host: Patch, donor: Patch, factor: float) -> Patch:
@@ -21,7 +19,7 @@ def transplanted(host: Patch, donor: Patch, factor: float) -> Patch:
 def with_contrast(patch: Patch, factors: list[float]) -> Tensor:
     """Each channel's lesion is scaled about 0, which is the normalised image's mean."""
     image, classes = patch
-    return image * (1 + (torch.tensor(factors).view(-1, 1, 1, 1) - 1) * _soft_mask(classes))
+    return image * (1 + (sent(factors, image.device).view(-1, 1, 1, 1) - 1) * _soft_mask(classes))
 
 
 def _soft_mask(classes: Tensor) -> Tensor:

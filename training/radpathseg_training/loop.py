@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader
 
 from radpathseg.errors import Cancelled, RadPathSegError
 from radpathseg.inference.device import Device
+from radpathseg.inference.prepare import CPU
 from radpathseg.inference.tiles import class_probabilities
 from radpathseg.networks.losses import IGNORE
 from radpathseg_training.cache import Cache
@@ -27,6 +28,8 @@ RECORDS = 50
 RECORDS_PER_VALIDATION = 2
 VALIDATION_BATCHES = 24
 MAX_SKIPPED_STEPS = 50
+CACHE_SHARE_OF_GPU = 0.125
+"""Cases that fit in this share of a GPU's memory are kept and augmented there."""
 
 
 class Trainer:
@@ -50,8 +53,11 @@ class Trainer:
             # Frozen normalisation must use the same statistics everywhere, so they are broadcast.
             self.stepper = DistributedDataParallel(network)
         trained, held_out = ([c for c in cache.cases if c.validation == v] for v in (False, True))
-        self.patches = Patches(cache, trained, plan, augment=True, rank=self.rank)
-        self.validation = Patches(cache, held_out, plan, augment=False) if held_out else None
+        cutter = _cutting_device(cache, device.torch_device)
+        self.patches = Patches(cache, trained, plan, augment=True, rank=self.rank, device=cutter)
+        self.validation = (
+            Patches(cache, held_out, plan, augment=False, device=cutter) if held_out else None
+        )
 
     def fit(self, seconds: float | None, report: Callable[[State], None]) -> State:
         """Train until the steps or the seconds are used up. `report` may raise `Cancelled`."""
@@ -117,12 +123,14 @@ class Trainer:
     def save(self) -> None:
         save_checkpoint(self.checkpoint, self.state, self.network, self.optimisers)
 
-    def _batches(self) -> DataLoader[Batch]:
-        """On a CPU every core is better spent on the step; a GPU is fed by other processes."""
-        share = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        workers = 0 if self.device.is_cpu else min(share - 1, 14)
-        pinned = self.device.torch_device.type == "cuda"
+    def _batches(self) -> Iterable[Batch]:
+        """Other processes feed a GPU that does not hold the cases."""
         steps = range(self.state.step, 2**62)
+        if self.patches.device == self.device.torch_device:
+            return (self.patches[step] for step in steps)
+        share = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        workers = min(max(share - 1, 0), 14)
+        pinned = self.device.torch_device.type == "cuda"
         return DataLoader(self.patches, None, sampler=steps, num_workers=workers, pin_memory=pinned)
 
     def _on_device(self, batch: Batch) -> Batch:
@@ -164,3 +172,10 @@ class Trainer:
         shared = ((groups @ confusion) * groups).sum(dim=1)
         true, found = groups @ confusion.sum(dim=1), groups @ confusion.sum(dim=0)
         return (2 * shared / (true + found))[true > 0].mean().item() if true.any() else None
+
+
+def _cutting_device(cache: Cache, device: torch.device) -> torch.device:
+    if device.type != "cuda":
+        return CPU
+    room = CACHE_SHARE_OF_GPU * torch.cuda.get_device_properties(device).total_memory
+    return device if cache.size_bytes <= room else CPU

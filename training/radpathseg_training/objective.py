@@ -28,7 +28,7 @@ def batch_loss(outputs: Tensor | list[Tensor], batch: Batch, plan: Plan, step: i
         if model.is_2d:
             return _sigmoid_loss(outputs, batch, model)
         outputs = [outputs]
-    groups = structure_groups(model).to(classes.device)
+    groups = structure_groups(model).to(classes.device, non_blocking=True)
     losses: list[Tensor] = []
     for logits, weight in zip(outputs, SUPERVISION, strict=False):
         steps = (n // m for n, m in zip(classes.shape[1:], logits.shape[2:], strict=True))

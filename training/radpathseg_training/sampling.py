@@ -1,7 +1,6 @@
 """Cuts patches from cached cases, turned, scaled, warped and mirrored in one interpolation."""
 
 from collections.abc import Sequence
-from math import gcd
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +10,12 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.data import Dataset
 
+from radpathseg.inference.prepare import CPU
 from radpathseg.networks.losses import IGNORE
 from radpathseg_training.cache import Cache, CachedCase
+from radpathseg_training.cutting import Patch, Stored, cut_slices, cut_volume, sent
 from radpathseg_training.intensity import amount, augment_intensity
-from radpathseg_training.lesions import Patch, transplanted, with_contrast
+from radpathseg_training.lesions import transplanted, with_contrast
 from radpathseg_training.plan import Augmentation, Plan
 
 JITTER = 0.3
@@ -30,12 +31,26 @@ class Batch(NamedTuple):
 
 
 class Patches(Dataset[Batch]):
-    """Batch n depends only on the seed, the process and n, so a resumed run sees the same ones."""
+    """Batch n depends only on the seed, the process and n, so a resumed run sees the same ones.
+
+    On a `device` other than the CPU, each case stays there once it has been drawn.
+    """
 
     def __init__(
-        self, cache: Cache, cases: Sequence[CachedCase], plan: Plan, *, augment: bool, rank: int = 0
+        self,
+        cache: Cache,
+        cases: Sequence[CachedCase],
+        plan: Plan,
+        *,
+        augment: bool,
+        rank: int = 0,
+        device: torch.device = CPU,
     ) -> None:
         self.cache, self.cases, self.plan, self.rank = cache, cases, plan, rank
+        self.device = device
+        self.held: dict[CachedCase, list[Stored]] = {}
+        self.points = {case: np.array(cache.array(case, "points"), np.int32) for case in cases}
+        self.partly_ignored: dict[CachedCase, bool] = {}
         self.augmentation = plan.augmentation if augment else Augmentation()
         self.settings = plan.model.preprocessing
         self.mirror_axes = self.settings.mirror_axes if augment else ()
@@ -62,14 +77,26 @@ class Patches(Dataset[Batch]):
         weights = (shares / shares.mean(axis=0)).max(axis=1) ** self.plan.schedule.balance
         return weights / weights.sum()
 
+    def _stored(self, case: CachedCase) -> list[Stored]:
+        if case in self.held:
+            return self.held[case]
+        arrays: list[Stored] = [self.cache.array(case, kind) for kind in ("image", "classes")]
+        if case not in self.partly_ignored:
+            self.partly_ignored[case] = IGNORE in arrays[1][0, ::2, ::4, ::4]
+        if self.device != CPU:
+            arrays = self.held[case] = [torch.tensor(a, device=self.device) for a in arrays]
+        return arrays
+
     def _cut(self, case: CachedCase, random: Generator) -> Patch:
-        pixels, planes = (self.cache.array(case, kind) for kind in ("image", "classes"))
+        pixels, planes = self._stored(case)
         matrix = np.array(case.zoom_kji)[:, None] * self._transform(random)
         centre = self._centre(case, pixels.shape[1:], np.linalg.norm(matrix, axis=1), random)
         slicewise = np.allclose(np.abs(matrix[0]), (1, 0, 0)) and not matrix[1:, 0].any()
         places = self._places(matrix, centre, random, slicewise=slicewise)
-        cut = _cut_slices if slicewise else _cut_volume
-        return cut(pixels, planes, places)
+        if not slicewise:
+            return cut_volume(pixels, planes, places)
+        wanted = centre[0] + matrix[0, 0] * _offsets(self.settings.patch_kji[0])
+        return cut_slices(pixels, planes, wanted.round().astype(int), places[1:, 0])
 
     def _patch(self, case: CachedCase, random: Generator) -> Patch:
         image, classes = self._cut(case, random)
@@ -84,13 +111,10 @@ class Patches(Dataset[Batch]):
             count = max(round(kept * depth), 1)
             first = int(random.integers(depth - count + 1))
             classes[0, :first] = classes[0, first + count :] = IGNORE
-        seen = classes[0] != IGNORE
         image = augment_intensity(image, classes[0], self.augmentation, self.settings, random)
         # Beyond the image, inference pads with 0. Inside, a voxel may be ignored yet visible.
-        if not seen.all() and (
-            kept is not None or IGNORE not in self.cache.array(case, "classes")[0, ::2, ::4, ::4]
-        ):
-            image = image * seen
+        if kept is not None or not self.partly_ignored[case]:
+            image = image * (classes[0] != IGNORE)
         return image, classes
 
     def _transform(self, random: Generator) -> np.ndarray:
@@ -122,7 +146,7 @@ class Patches(Dataset[Batch]):
         """The patch lies inside the case, or holds all of it, as tiles do in inference."""
         last = np.array(shape) - 1.0
         half = (np.array(self.settings.patch_kji) - 1) / 2 * zoom
-        points = self.cache.array(case, "points")
+        points = self.points[case]
         if len(points) and random.random() < self.plan.schedule.foreground:
             centre = (
                 points[random.integers(len(points)), 1:] + random.uniform(-2, 2, 3) * JITTER * half
@@ -138,23 +162,16 @@ class Patches(Dataset[Batch]):
     ) -> Tensor:
         """(3, k, j, i): where in the case each voxel of the patch lies."""
         patch = self.settings.patch_kji
-        k, j, i = (
-            torch.tensor(
-                matrix[:, n, None] * (np.arange(size) - (size - 1) / 2), dtype=torch.float32
-            )
-            for n, size in enumerate(patch)
-        )
-        k = k + torch.tensor(centre, dtype=torch.float32)[:, None]
+        steps = [matrix[:, n, None] * _offsets(size) for n, size in enumerate(patch)]
+        steps[0] += centre[:, None]
+        k, j, i = sent(np.hstack(steps), self.device).split(list(patch), dim=1)
         places = (k[:, :, None] + j[:, None])[..., None] + i[:, None, None]
         if (voxels := amount(self.augmentation.elastic, random)) is not None:
             knots = random.normal(
                 0, voxels, (3, 1 if slicewise else ELASTIC_KNOTS, *[ELASTIC_KNOTS] * 2)
             )
             warp = F.interpolate(
-                torch.tensor(knots, dtype=torch.float32),
-                patch[1:],
-                mode="bicubic",
-                align_corners=True,
+                sent(knots, self.device), patch[1:], mode="bicubic", align_corners=True
             )
             if slicewise:
                 places[1:] += warp[1:]
@@ -167,44 +184,5 @@ class Patches(Dataset[Batch]):
         return places
 
 
-def _cut_slices(pixels: np.ndarray, planes: np.ndarray, places: Tensor) -> tuple[Tensor, Tensor]:
-    """Every slice is sampled alike, so they go through the quicker 2D interpolation as channels."""
-    wanted = places[0, :, 0, 0].round().long().numpy()
-    present = wanted.clip(0, pixels.shape[1] - 1)
-    box, grid = _window(places[1:, 0], pixels.shape[2:])
-    stacks = (np.asarray(a[:, present, box[0], box[1]]) for a in (pixels, planes))
-    image, classes = _sample(*(a.reshape(-1, *a.shape[2:]) for a in stacks), grid=grid)
-    image, classes = (t.unflatten(0, (-1, len(wanted))) for t in (image, classes))
-    classes[:, torch.from_numpy(wanted != present)] = IGNORE
-    return image, classes
-
-
-def _cut_volume(pixels: np.ndarray, planes: np.ndarray, places: Tensor) -> tuple[Tensor, Tensor]:
-    box, grid = _window(places, pixels.shape[1:])
-    return _sample(pixels[(slice(None), *box)], planes[(slice(None), *box)], grid=grid)
-
-
-def _window(places: Tensor, shape: tuple[int, ...]) -> tuple[list[slice], Tensor]:
-    """The part of the case that is needed, and the places within it as `grid_sample` takes them."""
-    box, axes = [], []
-    for along, size in zip(places, shape, strict=True):
-        lowest, highest = along.aminmax()
-        start = min(max(int(lowest), 0), size - 1)
-        stop = max(min(int(highest) + 2, size), start + 1)
-        box.append(slice(start, stop))
-        axes.append((along - (start - 0.5)).mul_(2 / (stop - start)).sub_(1))
-    return box, torch.stack(axes[::-1], dim=-1)
-
-
-def _sample(*arrays: np.ndarray, grid: Tensor) -> tuple[Tensor, Tensor]:
-    pixels, planes = (torch.from_numpy(np.array(a)).float() for a in arrays)
-    # `grid_sample` gives each core whole items of a batch, so the grid goes in as several.
-    parts = grid.unflatten(0, (gcd(len(grid), torch.get_num_threads()), -1))
-
-    def sampled(source: Tensor, mode: str, padding: str) -> Tensor:
-        copies = source.expand(len(parts), *source.shape)
-        found = F.grid_sample(copies, parts, mode, padding, align_corners=False)
-        return found.transpose(0, 1).flatten(1, 2)
-
-    classes = sampled(planes.sub_(IGNORE), "nearest", "zeros").add_(IGNORE)
-    return sampled(pixels, "bilinear", "border"), classes.to(torch.uint8)
+def _offsets(size: int) -> np.ndarray:
+    return np.arange(size) - (size - 1) / 2
