@@ -107,10 +107,14 @@ def test_refusal_and_a_broken_download_each_leave_a_way_on(open_panel, monkeypat
         (True, "click Install again"),
         (True, ""),
     ):
-        assert panel.control is None
+        while panel.building:
+            panel.tick()
+        assert panel.control is None and not panel.widgets["Install"].isHidden()
         pythonqt.answers[:] = [answer]
         panel.widgets["Install"].click()
         assert words in panel.widgets["problem"].text
+    while panel.building:
+        panel.tick()
     assert panel.widgets["Segment"].enabled and panel.widgets["Install"].isHidden()
     panel.close()
     slicer.mrmlScene.Clear(0)

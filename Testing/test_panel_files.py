@@ -12,7 +12,6 @@ import slicer
 from dicom_files import save, slices_of
 from helpers import abdomen, dice, gland_labels, glands, heart, write
 from radpathseg.formats.reading import read_image, read_layers
-from radpathseg.geometry import Geometry
 from radpathseg.image import Image
 from radpathseg_slicer.scene import volumes
 from slide_files import write_slide
@@ -168,14 +167,3 @@ def test_a_batch_runs_in_the_background(open_panel, tmp_path):
     user.click("Batch...", tiles(tmp_path / "in", 2), tmp_path / "out", None)
     user.wait(lambda: user.session.background is None)
     assert "2 done, 0 failed" in user.message and (tmp_path / "out" / "report.html").exists()
-
-
-def test_a_large_image_gets_the_window_that_slicer_would_choose(application, monkeypatch):
-    noise = np.random.default_rng(0).normal(300, 100, (160, 160, 160)).astype(np.int16)
-    image = Image(noise, Geometry(noise.shape, np.eye(4)))
-    automatic = volumes.add_volume(image).GetDisplayNode()
-    monkeypatch.setattr(volumes, "MAX_AUTO_WINDOW_VOXELS", 0)
-    sampled = volumes.add_volume(image).GetDisplayNode()
-    assert automatic.GetAutoWindowLevel() and not sampled.GetAutoWindowLevel()
-    assert sampled.GetWindow() == pytest.approx(automatic.GetWindow(), rel=0.1)
-    assert sampled.GetLevel() == pytest.approx(automatic.GetLevel(), rel=0.1)

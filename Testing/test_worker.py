@@ -2,25 +2,29 @@
 
 import json
 import os
-import pickle
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays, scalar_dtypes
 
 from helpers import JSON, heart, mutated, write
+from radpathseg import steps
 from radpathseg.formats.reading import read_image
 from radpathseg.model.folder import open_model
-from radpathseg.worker import client, protocol
+from radpathseg.steps import at_once
+from radpathseg.worker import protocol
 from radpathseg.worker.client import Job, Worker
-from radpathseg.worker.protocol import KINDS, Message, ProtocolError, take
+from radpathseg.worker.protocol import KINDS, Message, ProtocolError, putting, taking
 
 ROOT = Path(__file__).parents[1]
 HOST = """
@@ -82,10 +86,19 @@ def test_any_line_is_a_valid_message_or_a_protocol_error(data, value, noise):
 
 def test_only_data_crosses():
     with tempfile.TemporaryFile() as file:
-        pickle.dump(os.getcwd, file)
-        file.flush()
+        at_once(putting(file, os.getcwd))
         with pytest.raises(ProtocolError, match="not plain data"):
-            take(file)
+            at_once(taking(file))
+
+
+@given(arrays(scalar_dtypes().filter(lambda d: d.kind in "buif"), array_shapes(min_side=0)))
+def test_any_array_returns_whole_and_leaves_the_file_empty(array):
+    sent = [array, array.T, array[::-1], "text"]
+    with tempfile.TemporaryFile() as file, mock.patch.object(protocol, "PIECE_BYTES", 7):
+        at_once(putting(file, sent))
+        for a, b in zip(sent, at_once(taking(file)), strict=True):
+            np.testing.assert_array_equal(a, b)
+        assert os.fstat(file.fileno()).st_size == 0
 
 
 def test_an_idle_worker_ends_and_the_next_job_starts_another(tmp_path):
@@ -123,7 +136,7 @@ def test_a_killed_slicer_leaves_no_worker_and_no_file(tmp_path):
 
 
 def test_a_request_crosses_in_pieces_and_can_be_cancelled_between_them(tmp_path, monkeypatch):
-    monkeypatch.setattr(client, "SENDING_SECONDS", -1)
+    monkeypatch.setattr(steps, "TURN_SECONDS", -1)
     monkeypatch.setattr(protocol, "PIECE_BYTES", 100_000)
     image, truth = heart()
     arguments = {

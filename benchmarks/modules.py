@@ -3,6 +3,7 @@
 The modules run on slicer-core with the tests' stand-in for Qt, so drawing is not counted.
 """
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -56,6 +57,18 @@ def click(user: Any, subject: str, button: str, *answers: Any) -> dict[str, Any]
     )
 
 
+def opening(data: Path, folder: Path) -> Rows:
+    """The first module of a Slicer process pays for the imports."""
+    from standins.user import User
+
+    for module in ("DSSegment", "DRAHistology"):
+        started = time.perf_counter()
+        user = User(module)
+        yield {"work": module, "s": time.perf_counter() - started, "stall s": user.longest_stall}
+        user.widget.cleanup()
+    user.session.worker.close()
+
+
 def clicks(data: Path, folder: Path) -> Rows:
     from radpathseg_slicer.scene import results, volumes
 
@@ -64,9 +77,7 @@ def clicks(data: Path, folder: Path) -> Rows:
         images = [read_image(path) for path in inputs]
         nodes = [volumes.add_volume(image) for image in images]
         truth = results.new_segmentation(nodes[0], "truth")
-        results.apply_result(
-            truth, [], read_layers(labels)[0].segments(), nodes[0], images[0].geometry
-        )
+        results.fill(truth, read_layers(labels)[0].segments(), nodes[0], images[0].geometry)
         with panel(model, warm=False) as user:
             for n, node in enumerate(nodes):
                 user.choose(f"input{n}", node)
@@ -86,18 +97,22 @@ def clicks(data: Path, folder: Path) -> Rows:
 
 
 def _until_segments_show(user: Any) -> float:
+    def is_shown() -> bool:
+        return not user.session.foreground and "result" not in user.session.chores
+
     user.choose("output", None)
-    seconds = timed(
-        lambda: (user.click("Segment", wait=False), user.wait(lambda: not user.session.foreground))
-    )
+    seconds = timed(lambda: (user.click("Segment", wait=False), user.wait(is_shown)))
     user.wait()
     return seconds
 
 
 def volumes_and_files(data: Path, folder: Path) -> Rows:
+    from radpathseg_slicer.scene import results
+
+    (large,), labels = clinical_case(data, "abdomen-ct", folder, 1200)
     sources = {
         "DICOM CT": ("Open folder...", ct_series(data, folder), ("sr.dcm", "html", "stl")),
-        "1200 slices": ("Open file...", clinical_case(data, "abdomen-ct", folder, 1200)[0][0], ()),
+        "1200 slices": ("Open file...", large, ()),
     }
     for name, (button, path, endings) in sources.items():
         with panel("abdomen-ct") as user:
@@ -107,6 +122,13 @@ def volumes_and_files(data: Path, folder: Path) -> Rows:
             yield step(user, f"{name}: an edit", lambda: None)
             for ending in ("nii.gz", *endings):
                 yield click(user, f"{name}, {ending}", "Save as...", folder / f"{name} 1.{ending}")
+            if path == large:
+                volume, true = user.session.volume, read_layers(labels)[0].segments()
+                truth = results.new_segmentation(volume, "truth")
+                results.fill(truth, true, volume, user.session.grid())
+                user.choose("truth", truth)
+                yield click(user, name, "Compare")
+                yield click(user, f"{name}, again", "Segment")
 
 
 def cines(data: Path, folder: Path) -> Rows:
@@ -157,6 +179,7 @@ def cohorts(data: Path, folder: Path) -> Rows:
 
 
 PARTS = {
+    "opening": opening,
     "clicks": clicks,
     "files": volumes_and_files,
     "cines": cines,

@@ -11,6 +11,7 @@ from radpathseg.geometry import Box, Geometry
 MAX_MICROSCOPE_PIXEL_MM = 0.008
 """A colour picture's pixel above this size is a screen's or a printer's, not a specimen's."""
 MIN_MICROSCOPE_PIXEL_MM = 0.00001
+SAMPLES = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,14 @@ class Image:
         matrix = self.geometry.ijk_to_ras.copy()
         matrix[:3, :2] *= pixel_mm(microns_per_pixel) / np.linalg.norm(matrix[:3, :2], axis=0)
         return replace(self, geometry=Geometry(self.geometry.shape_kji, matrix))
+
+
+def thinned(array: np.ndarray) -> np.ndarray:
+    """Evenly spread voxels, enough for statistics."""
+    steps = [1, 1, 1]
+    while np.prod(np.divide(array.shape[:3], steps)) > SAMPLES:
+        steps[int(np.argmax(np.divide(array.shape[:3], steps)))] += 1
+    return array[tuple(slice(None, None, step) for step in steps)]
 
 
 def pixel_mm(microns_per_pixel: float) -> float:

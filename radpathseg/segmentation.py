@@ -72,9 +72,15 @@ class Mask:
         return out
 
     def without(self, other: "Mask") -> "Mask":
-        if intersection(self.box, other.box) is None:
+        box = intersection(self.box, other.box)
+        if box is None:
             return self
-        return Mask.of(self.inside & ~other.within(self.box), self.start_kji)
+        own, taken = relative(box, self.box), other.inside[relative(box, other.box)]
+        if not any((a & b).any() for a, b in zip(self.inside[own], taken, strict=True)):
+            return self
+        inside = self.inside.copy()
+        np.greater(inside[own], taken, out=inside[own])
+        return Mask.of(inside, self.start_kji)
 
     def shared(self, other: "Mask") -> "Mask":
         box = intersection(self.box, other.box)

@@ -23,7 +23,7 @@ def load_phantom(dimensions: int) -> tuple[Any, Any]:
     image, truth = phantoms.PHANTOMS[model]()
     volume = volumes.add_volume(image, name)
     node = results.new_segmentation(volume, f"{name} truth")
-    results.apply_result(node, [], truth.segments(), volume, image.geometry)
+    results.fill(node, truth.segments(), volume, image.geometry)
     node.GetDisplayNode().SetVisibility(False)
     views.show_background(volume)
     host.fit_slice_views()
@@ -32,6 +32,9 @@ def load_phantom(dimensions: int) -> tuple[Any, Any]:
 
 def self_test(panel: Any) -> float:
     """Click Segment and Compare on a phantom. It adds to the scene, and removes nothing from it."""
+    panel.build()
+    while panel.building:
+        panel.tick()
     control = panel.control
     if control is None:
         raise AssertionError("The packages are not installed. Click Install first.")

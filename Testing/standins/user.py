@@ -12,11 +12,12 @@ from standins.application import open_module
 
 class User:
     def __init__(self, module, path=None):
-        self.widget = open_module(module, path)
+        self.longest_stall = 0.0
+        self._timed(lambda: setattr(self, "widget", open_module(module, path)))
         self.panel = self.widget.panel
+        self.wait(lambda: not self.panel.building)
         self.control = self.panel.control
         self.session = self.control.session
-        self.longest_stall = 0.0
 
     def __getitem__(self, name):
         return self.panel.widgets[name]

@@ -8,10 +8,9 @@ import numpy as np
 from radpathseg.channels import as_rgb, channel_order, stacked
 from radpathseg.errors import RadPathSegError
 from radpathseg.geometry import Geometry
-from radpathseg.image import MAX_MICROSCOPE_PIXEL_MM, Image
+from radpathseg.image import MAX_MICROSCOPE_PIXEL_MM, Image, thinned
 from radpathseg.model.description import Channel, Description
 
-SAMPLES = 200_000
 MIN_CT_RANGE_HU = 100
 FAT_HU = -30
 MIN_FAT_SHARE = 0.003
@@ -70,7 +69,7 @@ def _is_microscopy(image: Image) -> bool:
 
 def _picture(image: Image, model: Description, notes: list[str]) -> Image:
     image = as_rgb(image)
-    sample = _sample(image.array)
+    sample = thinned(image.array)
     if np.ptp(sample, axis=-1).max() == 0 and np.ptp(sample) > 0:
         raise RadPathSegError(f"'{image.name}' is grey. Give {model.id} a picture in colour.")
     notes += scale_notes(image.geometry, model)
@@ -93,7 +92,7 @@ def _check_values(image: Image, array: np.ndarray, channel: Channel, model: Desc
         raise RadPathSegError(
             f"'{image.name}' is {stated}, and {model.id} takes {wanted}. Choose another model."
         )
-    sample = _sample(array).ravel()
+    sample = thinned(array).ravel()
     sample = sample[np.isfinite(sample)]
     low, high = (float(sample.min()), float(sample.max())) if sample.size else (0.0, 0.0)
     if low == high and not np.nanmax(array) > np.nanmin(array):
@@ -123,7 +122,7 @@ def _without_background(image: Image, model: Description) -> Image:
     if background.any() and (corners == background).all():
         image = replace(image, array=image.array - background.astype(np.float32))
     limit = model.preprocessing.max_nonzero_ml
-    sample = np.nan_to_num(_sample(image.array))
+    sample = np.nan_to_num(thinned(image.array))
     share = np.mean(sample != 0, axis=(0, 1, 2)).max()
     filled = (
         share * image.geometry.voxel_count * abs(np.linalg.det(image.geometry.steps_kji)) / 1000
@@ -135,10 +134,3 @@ def _without_background(image: Image, model: Description) -> Image:
             "HD-BET or SynthStrip."
         )
     return image
-
-
-def _sample(array: np.ndarray) -> np.ndarray:
-    steps = [1, 1, 1]
-    while np.prod(np.divide(array.shape[:3], steps)) > SAMPLES:
-        steps[int(np.argmax(np.divide(array.shape[:3], steps)))] += 1
-    return array[tuple(slice(None, None, step) for step in steps)]

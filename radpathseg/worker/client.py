@@ -7,19 +7,20 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from radpathseg.errors import RadPathSegError, SeveralSeries
-from radpathseg.worker.protocol import Message, ProtocolError, putting, take
+from radpathseg.steps import Steps
+from radpathseg.worker.protocol import Allocate, Message, ProtocolError, putting, taking
 
 IDLE_SECONDS = 600.0
 CANCEL_GRACE_SECONDS = 20.0
 """A worker that has not stopped a cancelled job by then is replaced."""
-SENDING_SECONDS = 0.06
-"""A large image is sent over several polls, so that the window stays alive."""
 ROOT = Path(__file__).resolve().parents[2]
 BOOT = (
     "import sys; sys.path += sys.argv[3:]; sys.path.insert(0, sys.argv[3]);"
@@ -40,6 +41,10 @@ class Job:
     on_done: Callable[[Any], None] = _nothing
     on_error: Callable[[RadPathSegError], None] = _nothing
     on_progress: Callable[[Message], None] = _nothing
+    is_stale: Callable[[], bool] = lambda: False
+    """Whether the arguments' voxels have changed. It is asked until they are all sent."""
+    allocate: Allocate = np.empty
+    """For the result's large arrays."""
     cancelled_at: float | None = None
 
 
@@ -82,9 +87,12 @@ class Worker:
             try:
                 for message in process.receive():
                     self._handle(message, process)
+                self._deliver(process)
             except ProtocolError as error:
                 self._lose(f"The worker sent nonsense ({error}).")
-            if ended and self.process is process:
+            except MemoryError:
+                self._lose("The memory ran out. Close other images or programs.")
+            if ended and self.process is process and not process.arriving:
                 self._lose(process.cause_of_death())
         now, job = time.monotonic(), self.running
         if self.is_busy:
@@ -104,11 +112,13 @@ class Worker:
                 self.process = self.process or _Process(self.python)
                 if self.process.is_ready:
                     self.running = job = self.waiting.popleft()
-                    self.process.unsent = putting(self.process.requests, job.arguments)
+                    self.process.unsent = Steps(putting(self.process.requests, job.arguments))
                     job.arguments = {}
             if self.running and self.process and self.process.unsent:
-                deadline = time.monotonic() + SENDING_SECONDS
-                if not any(time.monotonic() > deadline for _ in self.process.unsent):
+                if (job := self.running).is_stale():
+                    self.cancel(job)
+                    job.on_error(RadPathSegError("The image was changed meanwhile. Click again."))
+                elif self.process.unsent.advance():
                     self.process.unsent = None
                     self.process.send(Message("run", self.running.task))
         except OSError as error:
@@ -123,17 +133,23 @@ class Worker:
         elif job and message.kind == "progress":
             if not job.cancelled_at:
                 job.on_progress(message)
+        elif job and message.kind == "done":
+            process.arriving = Steps(taking(process.replies, job.allocate))
         elif job:
-            value = take(process.replies) if message.kind == "done" else None
             self.running = None
             if job.cancelled_at:
                 return
-            if message.kind == "done":
-                job.on_done(value)
-            elif message.data:
+            if message.data:
                 job.on_error(SeveralSeries(message.text, message.data))
             else:
                 job.on_error(RadPathSegError(message.text or "The work was stopped."))
+
+    def _deliver(self, process: "_Process") -> None:
+        job, arriving = self.running, process.arriving
+        if job and arriving and arriving.advance():
+            self.running = process.arriving = None
+            if not job.cancelled_at:
+                job.on_done(arriving.result)
 
     def _lose(self, cause: str) -> None:
         """The job in hand fails. If the worker never started, so do those that wait for it."""
@@ -156,7 +172,8 @@ class Worker:
 class _Process:
     def __init__(self, python: Sequence[str]) -> None:
         self.is_ready, self.unread = False, b""
-        self.unsent: Iterator[None] | None = None
+        self.unsent: Steps[None] | None = None
+        self.arriving: Steps[Any] | None = None
         self.files = contextlib.ExitStack()
         self.log = self.files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self.requests, request_path = self._exchange()

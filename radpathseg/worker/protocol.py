@@ -5,16 +5,23 @@ voxels included, go through two private files that have no name once both sides 
 """
 
 import dataclasses
+import io
 import json
-import mmap
+import os
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any, BinaryIO
 
+import numpy as np
+
+from radpathseg.steps import Work
+
+Allocate = Callable[[int, np.dtype], np.ndarray]
+"""Gives the memory for an array of so many values."""
 KINDS = ("ready", "run", "cancel", "progress", "done", "failed", "cancelled")
 PIECE_BYTES = 2**22
+LENGTH_BYTES = 8
 PLAIN_TYPES = {
     "builtins": {"slice"},
     "pathlib": {"PosixPath", "WindowsPath"},
@@ -55,30 +62,47 @@ class Message:
         return message
 
 
-def put(file: BinaryIO, value: object) -> None:
-    for _ in putting(file, value):
-        pass
+def putting(file: BinaryIO, value: object) -> Work[None]:
+    """Writes the large arrays, the rest of the value, a list of those parts, and its length.
 
+    Large arrays are not copied, so they must not change meanwhile.
+    """
+    parts: list[memoryview] = []
 
-def putting(file: BinaryIO, value: object) -> Iterator[None]:
-    """Writes a piece for each step. Arrays are not copied, so they must not change meanwhile."""
-    parts: list[Any] = []
-    pickle.dump(value, SimpleNamespace(write=parts.append), protocol=5)
-    file.seek(0)
+    def is_small(buffer: pickle.PickleBuffer) -> bool:
+        if memoryview(buffer).nbytes < PIECE_BYTES:
+            return True
+        parts.append(memoryview(buffer))
+        return False
+
+    parts.append(memoryview(pickle.dumps(value, protocol=5, buffer_callback=is_small)))
+    index = json.dumps([(part.nbytes // part.itemsize, part.format) for part in parts]).encode()
+    file.truncate(file.seek(0))
     for part in (pickle.PickleBuffer(part).raw() for part in parts):
         for start in range(0, len(part), PIECE_BYTES):
             file.write(part[start : start + PIECE_BYTES])
             yield
+    file.write(index + len(index).to_bytes(LENGTH_BYTES))
     file.flush()
 
 
-def take(file: BinaryIO) -> Any:
-    """Read the value, and leave the file empty."""
-    try:
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
-            return _DataOnly(mapped).load()
-    finally:
-        file.truncate(0)
+def taking(file: BinaryIO, allocate: Allocate = np.empty) -> Work[Any]:
+    """Reads the value from the file's end, and gives each piece's space back as it goes."""
+    length = int.from_bytes(_popped(file, np.empty(LENGTH_BYTES, np.uint8)))
+    index = json.loads(_popped(file, np.empty(length, np.uint8)).tobytes())
+    *arrays, rest = (allocate(count, np.dtype(kind)).view(np.uint8) for count, kind in index)
+    for part in reversed([*arrays, rest]):
+        for start in reversed(range(0, len(part), PIECE_BYTES)):
+            _popped(file, part[start : start + PIECE_BYTES])
+            yield
+    return _DataOnly(io.BytesIO(rest.data), buffers=arrays).load()
+
+
+def _popped(file: Any, piece: np.ndarray) -> np.ndarray:
+    start = file.seek(-len(piece), os.SEEK_END)
+    file.readinto(piece)
+    file.truncate(start)
+    return piece
 
 
 class _DataOnly(pickle.Unpickler):

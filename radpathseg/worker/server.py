@@ -12,7 +12,8 @@ from typing import Any, BinaryIO
 from radpathseg.allocator import tune_memory
 from radpathseg.errors import Cancelled, RadPathSegError, SeveralSeries
 from radpathseg.progress import stage_kind
-from radpathseg.worker.protocol import Message, put, take
+from radpathseg.steps import at_once
+from radpathseg.worker.protocol import Message, putting, taking
 
 REPORT_SECONDS = 0.04
 EXIT_GRACE_SECONDS = 2.0
@@ -86,10 +87,10 @@ def _listen(commands: BinaryIO, jobs: "queue.SimpleQueue[str | None]", report: R
 
 def _run(task: str, requests: BinaryIO, replies: BinaryIO, report: Report) -> Message:
     try:
-        arguments = take(requests)
+        arguments = at_once(taking(requests))
         from radpathseg.worker import tasks
 
-        put(replies, getattr(tasks, task)(report, **arguments))
+        at_once(putting(replies, getattr(tasks, task)(report, **arguments)))
     except Cancelled:
         return Message("cancelled")
     except SeveralSeries as error:

@@ -4,19 +4,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from radpathseg.errors import RadPathSegError
 from radpathseg.files import write_text
 from radpathseg.formats.tables import as_csv
+from radpathseg.geometry import box_shape, union
 from radpathseg.labels import Label
 from radpathseg.metrics.comparison import paired
 from radpathseg.metrics.matching import Match, in_model_numbering, match_labels
 from radpathseg.metrics.rows import Row, as_records, means
 from radpathseg.metrics.scores import Pair
-from radpathseg.segmentation import Mask, Segment, as_label_values
+from radpathseg.segmentation import NOWHERE, Mask, Segment, as_label_values
+from radpathseg.steps import Work, at_once, unless
 from radpathseg.worker.client import Job
 from radpathseg_slicer.control.session import Session
 from radpathseg_slicer.scene import results, segments, tables
-from radpathseg_slicer.scene.nodes import Node, remove_node
+from radpathseg_slicer.scene.nodes import Node, remove_node, watch_time
 from radpathseg_slicer.scene.segments import Held, Reader
 from radpathseg_slicer.scene.volumes import image_of
 
@@ -41,6 +45,7 @@ class Comparing:
 
     def clear(self) -> None:
         self.rows, self.matches = [], []
+        self.session.chores.pop("comparing", None)
         if self._job:
             self.session.worker.cancel(self._job)
 
@@ -55,8 +60,7 @@ class Comparing:
         settings = self.session.settings
         if settings["truth"] is None or settings["truth"] is settings["output"]:
             raise RadPathSegError("Choose the ground truth: another segmentation, or a label map.")
-        self.refresh(self.session.held())
-        settings["comparing"] = True
+        self.refresh()
 
     def change_match(self, index: int, truth: int | None) -> None:
         """Compare a segment with one true structure of the user's choice, or with none."""
@@ -70,9 +74,23 @@ class Comparing:
         write_text(path, as_csv(self.table))
         self.session.say(f"The scores are in {path.name}.")
 
-    def refresh(self, held: list[Held]) -> None:
+    def refresh(self) -> None:
+        self.session.chores.begin(
+            "comparing", self._reading(self.session.settings["truth"]), self._score
+        )
+
+    def _reading(self, truth: Node) -> Work[None]:
+        session = self.session
+        volume, grid = session.volume, session.output and session.grid()
+        if grid and truth.IsA("vtkMRMLSegmentationNode"):
+            yield from self._reader.reading(truth, volume, grid)
+        elif grid and truth.GetImageData():
+            yield from unless(watch_time(truth.GetImageData()), self._label_map(truth))
+        yield from session.reading()
+
+    def _score(self, _: None) -> None:
         """Only the rows whose masks changed are scored again."""
-        session, model = self.session, self.session.model.description
+        session, model, held = self.session, self.session.model.description, self.session.held()
         true, true_stamp = self._truth(session.settings["truth"])
         labels = in_model_numbering(
             [s.label for s in true], session.settings["truth"].GetName(), model.regions
@@ -118,11 +136,12 @@ class Comparing:
                     session.settings, "scores", f"{session.output.GetName()} scores", self.table
                 )
                 if todo or session.settings["difference"] is None:
-                    self._show_difference(pairs)
+                    session.chores.begin("comparing", self._showing_difference(pairs))
 
         if self._job:
             session.worker.cancel(self._job)
         self._job = session.request("scores", done, pairs=list(todo.values()), geometry=geometry)
+        session.settings["comparing"] = True
 
     def _with_choices(self, automatic: list[Match], held: list[Held], count: int) -> list[Match]:
         chosen = self.session.settings["matches"]
@@ -140,7 +159,10 @@ class Comparing:
         if node.IsA("vtkMRMLSegmentationNode"):
             held = self._reader.read(node, volume, grid, mark_edits=False)
             return [h.segment for h in held], tuple(h.checksum for h in held)
-        image = image_of(node, volume)
+        return at_once(self._label_map(node))
+
+    def _label_map(self, node: Node) -> Work[tuple[list[Segment], Any]]:
+        image, grid = image_of(node, self.session.volume), self.session.grid()
         stamp = (
             node.GetImageData().GetMTime(),
             image.geometry.ijk_to_ras.tobytes(),
@@ -150,7 +172,7 @@ class Comparing:
             own = image.geometry
             if not grid.calibrated or self.session.dimensions == 2:
                 own = grid if own.shape_kji == grid.shape_kji else own  # A picture has no place.
-            masks = segments.masks_of(as_label_values(image.channels[0]), own, grid)
+            masks = yield from segments.masks_of(as_label_values(image.channels[0]), own, grid)
             values = {255: 1} if list(masks) == [255] else {}
             found = [
                 Segment(Label.unnamed(values.get(v, v)), mask) for v, (mask, _) in masks.items()
@@ -158,28 +180,38 @@ class Comparing:
             self._labelmap = stamp, found
         return self._labelmap[1], stamp
 
-    def _show_difference(self, pairs: list[Pair]) -> None:
-        session, labelled = (
-            self.session,
-            [p for p in pairs if p.label is not None and p.predicted is not None],
-        )
-        sides = [(p.predicted or Mask.empty(), Mask.joined(p.true)) for p in labelled]
-        missed = Mask.joined(true.without(found) for found, true in sides)
-        added = Mask.joined(found.without(true) for found, true in sides).without(missed)
+    def _showing_difference(self, pairs: list[Pair]) -> Work[None]:
+        session, difference = self.session, (yield from _difference(pairs))
         self._drop_overlay()
         node = session.settings["difference"] = results.new_segmentation(
             session.volume, "Missed and added"
         )
         node.SetHideFromEditors(True)
         node.GetDisplayNode().SetOpacity2DFill(0.8)
-        results.apply_result(
-            node,
-            [],
-            [Segment(MISSED, missed), Segment(ADDED, added)],
-            session.volume,
-            session.grid(),
-        )
+        yield from results.applying_result(node, [], difference, session.volume, session.grid())
 
     def _drop_overlay(self) -> None:
         """It is hidden from the editors, so it cannot hold anything that the user painted."""
         remove_node(self.session.settings["difference"])
+
+
+def _difference(pairs: list[Pair]) -> Work[list[Segment]]:
+    """A voxel that one structure missed and another added counts as missed."""
+    sides = [
+        (pair.predicted, Mask.joined(pair.true))
+        for pair in pairs
+        if pair.label is not None and pair.predicted is not None
+    ]
+    boxes = [mask.box for side in sides for mask in side if mask]
+    slices, *plane = box = union(*boxes) if boxes else NOWHERE
+    missed, added = (np.empty(box_shape(box), bool) for _ in range(2))
+    for n, k in enumerate(range(slices.start, slices.stop)):
+        yield
+        missed[n] = added[n] = False
+        for side in sides:
+            found, true = (mask.within((slice(k, k + 1), *plane))[0] for mask in side)
+            missed[n] |= true > found
+            added[n] |= found > true
+        added[n] &= ~missed[n]
+    # They are only shown, so their box need not be tight.
+    return [Segment(MISSED, Mask(box, missed)), Segment(ADDED, Mask(box, added))]

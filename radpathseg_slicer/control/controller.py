@@ -44,6 +44,7 @@ class Controller:
         return not (
             session.foreground
             or session.worker.is_busy
+            or session.chores
             or self._seen_at
             or self._stamp() != self._seen
         )
@@ -70,6 +71,7 @@ class Controller:
             self.worklist.autosave()
         self.session.cancel()
         self.session.cancel("background")
+        self.session.chores.clear()
         self.session.editor.show(None, None)
 
     def segment(self) -> None:
@@ -90,6 +92,7 @@ class Controller:
             session.poll,
             self.reviewing.tick,
             self._follow,
+            session.chores.tick,
             self.worklist.tick,
         ):
             with session.reporting():
@@ -111,16 +114,20 @@ class Controller:
         stamp = self._stamp()
         if stamp != self._seen:
             self._seen, self._seen_at = stamp, time.monotonic()
+            session.chores.pop("tables", None)
         elif self._seen_at and time.monotonic() - self._seen_at > SETTLE_SECONDS:
             self._seen_at = None
             if session.output is not None:
-                held = session.held()
-                self._seen = self._stamp()  # Reading marks the edited segments.
-                self.worklist.autosave()
-                self.measuring.refresh(held)
-                self.frames.refresh_tables()
-                if settings["comparing"] and settings["truth"] is not None:
-                    self.comparing.refresh(held)
+                session.chores.begin("tables", session.reading(), self._refresh_tables)
+
+    def _refresh_tables(self, _: None) -> None:
+        session, held = self.session, self.session.held()
+        self._seen = self._stamp()  # Reading marks the edited segments.
+        self.worklist.autosave()
+        self.measuring.refresh(held)
+        self.frames.refresh_tables()
+        if session.settings["comparing"] and session.settings["truth"] is not None:
+            self.comparing.refresh()
 
     def _stamp(self) -> Any:
         session, truth = self.session, self.session.settings["truth"]
@@ -143,6 +150,7 @@ class Controller:
             self.worklist.autosave()
         self.session.cancel(why="The scene was closed, so the run was cancelled.")
         self.session.editor.show(None, None)
+        self.session.chores.clear()
         self.comparing.clear()
         self.measuring.clear()
         self.frames.clear()

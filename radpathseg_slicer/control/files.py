@@ -9,6 +9,7 @@ from radpathseg.errors import RadPathSegError, SeveralSeries
 from radpathseg.geometry import box_shape
 from radpathseg.image import Image
 from radpathseg.result import Cine, Options
+from radpathseg.steps import at_once
 from radpathseg.worker.replies import Opened, Segmented
 from radpathseg_slicer.control.cine import Frames
 from radpathseg_slicer.control.measuring import Measuring
@@ -62,7 +63,14 @@ class Files:
             self.open(path, chosen)
 
         self.session.start(
-            "Reading", "read", done, on_error=failed, paths=[path], model=model, series=series
+            "Reading",
+            "read",
+            done,
+            on_error=failed,
+            opens_images=True,
+            paths=[path],
+            model=model,
+            series=series,
         )
 
     def load(self, images: Sequence[Image]) -> list[Node]:
@@ -134,7 +142,7 @@ class Files:
         def done(found: Segmented) -> None:
             if not in_scene(overview) or session.volume is not overview or session.foreground:
                 return session.say(" ".join(found.notes))
-            self.segmenting.show(found, model, options)
+            at_once(self.segmenting.showing(found, model, options))
             self.measuring.show_objects(found.table)
 
         session.start(
@@ -168,7 +176,7 @@ class Files:
             cine = Cine(tuple(frames), image, session.model.description)
             return session.start("Saving", "save_cine", done, path=path, cine=cine)
         session.start(
-            "Saving", "save", done, path=path,
+            "Saving", "save", done, watching=session.inputs(), path=path,
             model=session.model.description, images=[replace(first, files=files), *others],
             segments=[h.segment for h in held],
             edited=tuple(h.segment.label.value for h in held if h.status != segments.MODELS),

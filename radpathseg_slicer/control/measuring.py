@@ -4,7 +4,6 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import scipy.ndimage  # noqa: F401  The flags need it, and the first result should not wait for it.
 
 from radpathseg.metrics.sizes import Size, measure, measure_regions
 from radpathseg.worker.client import Job

@@ -4,6 +4,7 @@ from typing import Any
 
 from radpathseg.errors import RadPathSegError
 from radpathseg.segmentation import Mask
+from radpathseg.steps import at_once
 from radpathseg_slicer.control.segmenting import UNCERTAINTY_ROLE
 from radpathseg_slicer.control.session import Session
 from radpathseg_slicer.scene import segments, views
@@ -116,7 +117,7 @@ class Reviewing:
                 continue
             session.editor.save_state()
             whole = Mask.of(mask.within(grid.whole))
-            segments.write_masks(session.output, {held.id: whole}, session.volume, grid)
+            at_once(segments.writing_masks(session.output, {held.id: whole}, session.volume, grid))
             session.say("Done. Undo takes it back.")
             return
         raise fault

@@ -13,10 +13,12 @@ from radpathseg.geometry import Geometry
 from radpathseg.model.folder import Model
 from radpathseg.result import Options, Review
 from radpathseg.roi import roi_mask
+from radpathseg.segmentation import Segment
+from radpathseg.steps import Work, unless
 from radpathseg.worker.client import Job
 from radpathseg.worker.replies import Segmented, Surface
 from radpathseg_slicer.control.session import Session
-from radpathseg_slicer.scene import results, segments, views, volumes
+from radpathseg_slicer.scene import results, surfaces, views, volumes
 from radpathseg_slicer.scene.nodes import Node, in_scene, matrix_between, remove_node, to_world
 from radpathseg_slicer.scene.settings import write_attribute
 
@@ -88,20 +90,25 @@ class Segmenting:
         )
         grid, frame = session.grid(), self._frame()
 
-        def done(found: Segmented) -> None:
-            if (
+        def is_other() -> bool:
+            return (
                 self._changed(nodes)
                 or not session.grid().same_grid(grid)
                 or (not cine and self._frame() != frame)
+            )
+
+        def showing(found: Segmented) -> Work[None]:
+            if is_other() or not (
+                yield from unless(is_other, self.showing(found, model, options, roi))
             ):
                 raise RadPathSegError("The input changed during the run. Click Segment again.")
-            self.show(found, model, options, roi)
 
         self.cancel_surfaces()
         session.start(
             "Starting",
             "segment",
-            done,
+            lambda found: session.chores.begin("result", showing(found)),
+            watching=nodes,
             model=model,
             device=settings["device"],
             images=images,
@@ -109,9 +116,9 @@ class Segmenting:
         )
         self.working_on = nodes
 
-    def show(
+    def showing(
         self, found: Segmented, model: Model, options: Options, roi: Geometry | None = None
-    ) -> None:
+    ) -> Work[Node]:
         session, volume, grid = self.session, self.session.volume, self.session.grid()
         name, kept, fresh = f"{volume.GetName()} {model.description.id}", [], session.output is None
         if len(found.frames) > 1:
@@ -120,17 +127,15 @@ class Segmenting:
         else:
             node = session.output or results.new_segmentation(volume, name)
             session.settings["output"] = node
-            held = session.held()
-            if not held:
+            if not node.GetSegmentation().GetNumberOfSegments():
                 node.CreateDefaultDisplayNodes()
                 results.link_to_volume(node, volume)
             session.editor.show(node, volume)
-            session.editor.save_state()
-            within = roi_mask(grid, roi) if roi else None
-            kept = results.apply_result(
-                node, held, found.frames[0], volume, grid, within=within,
-                replace_edited=session.settings["replace_edited"],
-            )  # fmt: skip
+            applying = self._applying(found.frames[0], roi)
+            names = yield from unless(lambda: session.output is not node, applying)
+            if names is None:
+                raise RadPathSegError("The output changed during the run. Click Segment again.")
+            kept = names
         session.settings["output"], session.settings["replace_edited"] = node, False
         write_attribute(node, "Run", {
             "model": model.description.id, "sha256": model.description.weights_sha256,
@@ -156,6 +161,20 @@ class Segmenting:
         ]
         lines += [f"Kept as you left them: {', '.join(kept)}."] * bool(kept)
         session.say(" ".join([*lines, *found.notes]))
+        return node
+
+    def _applying(self, found: list[Segment], roi: Geometry | None) -> Work[list[str]]:
+        session, grid, kept = self.session, self.session.grid(), None
+        within = roi_mask(grid, roi) if roi else None
+        while kept is None:
+            yield from session.reading()
+            held = session.held()
+            session.editor.save_state()
+            kept = yield from results.applying_result(
+                session.output, held, found, session.volume, grid, within=within,
+                replace_edited=session.settings["replace_edited"],
+            )  # fmt: skip
+        return kept
 
     def tick(self) -> None:
         job = self.session.foreground and self.session.foreground.job
@@ -165,6 +184,7 @@ class Segmenting:
             self.session.cancel(why="The input left the scene, so the run was cancelled.")
 
     def cancel_surfaces(self) -> None:
+        self.session.chores.pop("surfaces", None)
         if self.surfaces:
             self.session.worker.cancel(self.surfaces)
 
@@ -201,18 +221,29 @@ class Segmenting:
             views.show_uncertainty(overlay, visible=self.session.settings["show_uncertainty"])
 
     def _build_surfaces(self, node: Node, *, centre: bool) -> None:
-        session, held = self.session, self.session.held()
-        grid = session.grid()
+        reading = self.session.reading()
+        self.session.chores.begin(
+            "surfaces", reading, lambda _: self._request_surfaces(node, centre)
+        )
+
+    def _request_surfaces(self, node: Node, centre: bool) -> None:
+        session = self.session
+        if session.output is not node:
+            return
+        held, grid = session.held(), session.grid()
         geometry = replace(grid, ijk_to_ras=matrix_between(session.volume, node) @ grid.ijk_to_ras)
 
-        def done(surfaces: list[Surface | None]) -> None:
+        def attach(meshes: list[Any]) -> None:
             if session.output is not node:
                 return
             if [(h.id, h.checksum) for h in session.held()] != [(h.id, h.checksum) for h in held]:
                 return self._build_surfaces(node, centre=centre)
-            segments.attach_surfaces(node, {h.id: s for h, s in zip(held, surfaces, strict=True)})
+            surfaces.attach_meshes(node, {h.id: m for h, m in zip(held, meshes, strict=True)})
             if centre:
                 session.host.centre_3d_views()
+
+        def done(built: list[Surface | None]) -> None:
+            session.chores.begin("surfaces", surfaces.meshes_of(built), attach)
 
         self.surfaces = session.request(
             "surfaces", done, segments=[h.segment for h in held], geometry=geometry

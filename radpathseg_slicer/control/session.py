@@ -1,6 +1,6 @@
 """What all of a panel's parts share: the settings, the model, the inputs and the worker."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
@@ -13,13 +13,15 @@ from radpathseg.errors import RadPathSegError
 from radpathseg.geometry import Geometry
 from radpathseg.image import Image
 from radpathseg.model.folder import Model, bundled_ids, open_model
+from radpathseg.steps import Work
 from radpathseg.worker.client import Job, Worker
 from radpathseg.worker.protocol import Message
+from radpathseg_slicer.control.chores import Chores
 from radpathseg_slicer.scene.nodes import Node
 from radpathseg_slicer.scene.results import source_of
 from radpathseg_slicer.scene.segments import Held, Reader
 from radpathseg_slicer.scene.settings import Settings
-from radpathseg_slicer.scene.volumes import image_of
+from radpathseg_slicer.scene.volumes import allocate_voxels, image_of, watch_voxels
 
 MAX_INPUTS = 8
 
@@ -51,6 +53,7 @@ class Session:
         self.background: Activity | None = None
         self.message, self.failed = "", False
         self.bundled = [m for m in map(open_model, bundled_ids()) if self._suits(m)]
+        self.chores = Chores()
         self._reader = Reader()
         self._opened: dict[str, Model] = {m.description.id: m for m in self.bundled}
 
@@ -100,10 +103,9 @@ class Session:
     def images(self) -> list[Image]:
         """The engine's inputs: in the first one's coordinates, at the stated scale.
 
-        They are copies, since the scene may change before the worker has them.
+        They are views, so work that is given them must be started `watching` the inputs.
         """
-        views = (self.scaled(image_of(node, self.volume)) for node in self.inputs())
-        return [replace(image, array=image.array.copy("K")) for image in views]
+        return [self.scaled(image_of(node, self.volume)) for node in self.inputs()]
 
     def scaled(self, image: Image) -> Image:
         return image.with_scale(self.settings["mpp"] or None)
@@ -133,6 +135,11 @@ class Session:
             for h in self._reader.read(self.output, self.volume, self.grid())
         ]
 
+    def reading(self) -> Work[None]:
+        """After this, `held` returns at once."""
+        if self.output is not None:
+            yield from self._reader.reading(self.output, self.volume, self.grid())
+
     def say(self, message: str, *, failed: bool = False) -> None:
         self.message, self.failed = message, failed
 
@@ -153,9 +160,14 @@ class Session:
         in_background: bool = False,
         on_error: Callable[[RadPathSegError], None] | None = None,
         on_data: Callable[[Any], None] | None = None,
+        watching: Sequence[Node] = (),
+        opens_images: bool = False,
         **arguments: Any,
     ) -> None:
-        """Work in the background gets a process of its own, so that Segment stays free."""
+        """Work in the background gets a process of its own, so that Segment stays free.
+
+        It fails if the voxels of a volume that it is `watching` change before they are sent.
+        """
         slot = "background" if in_background else "foreground"
         if running := getattr(self, slot):
             raise RadPathSegError(f"Wait for this to finish, or cancel it: {running.stage}.")
@@ -175,6 +187,9 @@ class Session:
             return end
 
         job = Job(task, arguments, ending(on_done), ending(on_error or _raise), progress)
+        job.is_stale = watch_voxels(watching)
+        if opens_images:
+            job.allocate = allocate_voxels
         activity = Activity(worker, job, stage)
         setattr(self, slot, activity)
         self.say("")

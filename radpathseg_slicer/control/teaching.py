@@ -52,6 +52,7 @@ class Teaching:
             "Adding the case",
             "add_case",
             done,
+            watching=session.inputs(),
             folder=self.folder,
             images=session.images(),
             segments=approved,

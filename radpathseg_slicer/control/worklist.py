@@ -10,6 +10,7 @@ from typing import Any
 
 from radpathseg.errors import RadPathSegError
 from radpathseg.result import Options
+from radpathseg.steps import at_once
 from radpathseg.worker.client import Job
 from radpathseg.worker.replies import Listed, Opened
 from radpathseg_slicer.control.files import Files
@@ -76,9 +77,8 @@ class Worklist:
             self._close_case()
             self._inputs = self.files.load(opened.images)
             if opened.segmented:
-                self.segmenting.show(
-                    opened.segmented, model, Options(self.session.settings["quality"])
-                )
+                options = Options(self.session.settings["quality"])
+                at_once(self.segmenting.showing(opened.segmented, model, options))
             elif status:
                 self.session.settings["output"] = results.load_segmentation(
                     self._path(name, status), self._inputs[0]
@@ -91,8 +91,8 @@ class Worklist:
             raise error
 
         self.session.start(
-            f"Opening {name}", "open_case", done, on_error=failed, settings=self._own_batch(),
-            case=self.cases[name], segmented=bool(status),
+            f"Opening {name}", "open_case", done, on_error=failed, opens_images=True,
+            settings=self._own_batch(), case=self.cases[name], segmented=bool(status),
         )  # fmt: skip
 
     def save_and_next(self) -> None:

@@ -1,12 +1,14 @@
 """A module's whole panel, and the timer that drives it."""
 
 import time
+from importlib import import_module
 from typing import Any
 
 import qt
 
 from radpathseg import NOTICE
 from radpathseg.errors import RadPathSegError
+from radpathseg.steps import Steps, Work
 from radpathseg_slicer import host, installation
 
 TICK_MILLISECONDS = 15
@@ -14,11 +16,12 @@ REFRESH_SECONDS = 0.05
 
 
 class Panel:
-    """Until the packages are installed it shows only an Install button."""
+    """It is built over the first ticks. Until the packages are installed it has only Install."""
 
     def __init__(self, module: str, dimensions: int, layout: Any) -> None:
         self.module, self.dimensions = module, dimensions
         self.control: Any = None
+        self.building: Steps[None] | None = None
         self.forms: list[Any] = []
         self.widgets: dict[str, Any] = {}
         self.is_shown, self.in_tick, self.refreshed = False, False, 0.0
@@ -35,17 +38,24 @@ class Panel:
         button.connect("clicked()", lambda *_: self.install())
         for widget in (notice, problem, button):
             self.layout.addWidget(widget)
+        button.setVisible(False)
         self.timer = qt.QTimer()
         self.timer.setInterval(TICK_MILLISECONDS)
         self.timer.connect("timeout()", self.tick)
-        self._build()
+        self.timer.start()
+        self.build()
 
     def enter(self) -> None:
         self.is_shown = True
-        if self.control is None:
-            self._build()  # The other module may have installed the packages.
         if self.control:
             self.control.enter()
+        else:
+            self.build()
+
+    def build(self) -> None:
+        """Also after a failure, since the other module may have installed the packages."""
+        if not self.control and not self.building:
+            self.building = Steps(self._building())
 
     def leave(self) -> None:
         self.is_shown = False
@@ -77,9 +87,12 @@ class Panel:
             return
         self.in_tick = True
         try:
-            self.control.tick()
-            if self.is_shown and time.monotonic() - self.refreshed > REFRESH_SECONDS:
-                self.refresh()
+            if self.building and self.building.advance():
+                self.building = None
+            elif self.control:
+                self.control.tick()
+                if self.is_shown and time.monotonic() - self.refreshed > REFRESH_SECONDS:
+                    self.refresh()
         finally:
             self.in_tick = False
 
@@ -88,18 +101,20 @@ class Panel:
         for form in self.forms:
             form.refresh()
 
-    def _build(self) -> None:
+    def _building(self) -> Work[None]:
         if packages := installation.missing():
             self.widgets["problem"].setText(
                 f"{len(packages)} Python package(s) must be installed first."
             )
+            self.widgets["Install"].setVisible(True)
             return
         from radpathseg_slicer.control.controller import Controller
         from radpathseg_slicer.panel import cohort_sections, result_sections, segment_section
         from radpathseg_slicer.panel.form import Form
 
+        yield from _importing("pydantic.dataclasses")  # It reads the models' descriptions.
         try:
-            self.control = Controller(self.module, self.dimensions, host)
+            control = Controller(self.module, self.dimensions, host)
         except RadPathSegError as error:
             self.widgets["problem"].setText(str(error))
             return
@@ -115,12 +130,24 @@ class Panel:
             ("Teach", cohort_sections.build_teach, False),
             ("Many cases", cohort_sections.build_worklist, False),
         ):
-            form = Form(self.control.session, self.widgets, title)
+            yield
+            form = Form(control.session, self.widgets, title)
             self.layout.addWidget(form.box)
             if not is_open:
                 form.box.collapsed = True
-            build(form, self.control)
+            build(form, control)
             self.widgets[title or "main"] = form.box
             self.forms.append(form)
+        self.control = control
+        if self.is_shown:
+            control.enter()
         self.refresh()
-        self.timer.start()
+        yield from _importing("scipy.special", "scipy.ndimage")  # For the first result's flags.
+
+
+def _importing(*modules: str) -> Work[None]:
+    """Each on its own, since together with the work that needs them they stall the window."""
+    for name in modules:
+        yield
+        import_module(name)
+    yield

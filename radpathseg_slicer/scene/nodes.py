@@ -1,5 +1,6 @@
 """Small things that all scene logic needs."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -59,3 +60,9 @@ def from_world(node: Node, point: list[float]) -> np.ndarray:
     own = [0.0, 0.0, 0.0]
     node.TransformPointFromWorld(point, own)
     return np.array(own)
+
+
+def watch_time(*objects: Any) -> Callable[[], bool]:
+    """Returns a test of whether one of these VTK objects has been modified since."""
+    times = [each.GetMTime() for each in objects]
+    return lambda: [each.GetMTime() for each in objects] != times

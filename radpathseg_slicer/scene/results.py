@@ -9,6 +9,7 @@ from radpathseg.errors import RadPathSegError
 from radpathseg.files import whole_file
 from radpathseg.geometry import Geometry
 from radpathseg.segmentation import Mask, Segment
+from radpathseg.steps import Work, at_once
 from radpathseg_slicer.scene import segments
 from radpathseg_slicer.scene.nodes import Node, add_node, remove_node
 from radpathseg_slicer.scene.segments import MODELS, Held
@@ -40,7 +41,12 @@ def link_to_volume(node: Node, volume: Node) -> None:
     node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), volume.GetID())
 
 
-def apply_result(
+def fill(node: Node, found: Sequence[Segment], volume: Node, geometry: Geometry) -> None:
+    """For a new segmentation."""
+    at_once(applying_result(node, [], found, volume, geometry))
+
+
+def applying_result(
     node: Node,
     held: Sequence[Held],
     found: Sequence[Segment],
@@ -49,8 +55,9 @@ def apply_result(
     *,
     within: Mask | None = None,
     replace_edited: bool = False,
-) -> list[str]:
-    """Returns the names of the segments that were kept because the user had worked on them.
+) -> Work[list[str] | None]:
+    """Returns the names of the segments that were kept because the user had worked on them,
+    or None if the user edited the node meanwhile, so that it has to be done again.
 
     Only segments that a model made for the same label get new voxels, only `within` a region if
     there is one, and never the voxels of a segment that stays.
@@ -70,7 +77,8 @@ def apply_result(
         if within is not None and old and (outside := old.segment.mask.without(within)):
             masks[id] = Mask.joined([masks[id], outside])
             mixed |= {id} if old.status != MODELS else set()
-    segments.write_masks(node, masks, volume, geometry)
+    if not (yield from segments.writing_masks(node, masks, volume, geometry)):
+        return None
     for id, mask in masks.items():
         part = node.GetSegmentation().GetSegment(id)
         part.SetTag(segments.CHECKSUM_TAG, segments.checksum(mask))
@@ -90,7 +98,7 @@ def add_cine_result(
     sequence.SetIndexType(images.GetIndexType())
     for n, found in enumerate(frames):
         frame = new_segmentation(volume, name)
-        apply_result(frame, [], found, volume, geometry)
+        fill(frame, found, volume, geometry)
         sequence.SetDataNodeAtValue(frame, images.GetNthIndexValue(n))
         remove_node(frame)
     browser.AddSynchronizedSequenceNodeID(sequence.GetID())

@@ -8,20 +8,22 @@ from typing import Any
 import numpy as np
 import slicer
 import vtk
-from vtk.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to_numpy
+from vtk.util.numpy_support import vtk_to_numpy
 
 from radpathseg.alignment import aligned_mask
 from radpathseg.geometry import Geometry, box_shape, relative, union
 from radpathseg.labels import Label, Terminology
 from radpathseg.segmentation import Mask, Segment, label_boxes
-from radpathseg.worker.replies import Surface
-from radpathseg_slicer.scene.nodes import Node, matrix_between
+from radpathseg.steps import Work, at_once, unless
+from radpathseg_slicer.scene.nodes import Node, matrix_between, watch_time
 
-LABELMAP, SURFACE = "Binary labelmap", "Closed surface"
+LABELMAP = "Binary labelmap"
 VALUE_TAG, NAME_TAG, CHECKSUM_TAG = (f"RadPathSeg.{key}" for key in ("Value", "Name", "Checksum"))
 MODELS, EDITED, APPROVED, FLAGGED = range(4)
 """Slicer's own statuses: not started, in progress, completed and flagged."""
 STATUS_NAMES = ("model's", "edited", "approved", "flagged")
+Masks = dict[int, tuple[Mask, str]]
+"""Each label value's mask, and its checksum."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,17 @@ class Reader:
     """Reads a node again only where its voxels have changed."""
 
     def __init__(self) -> None:
-        self.layers: dict[Any, dict[int, tuple[Mask, str]]] = {}
+        self.layers: dict[Any, Masks] = {}
+
+    def reading(self, node: Node, volume: Node, geometry: Geometry) -> Work[None]:
+        """Does the slow part of `read` ahead of it."""
+        segmentation, to_volume = node.GetSegmentation(), matrix_between(node, volume)
+        parts = map(segmentation.GetSegment, segmentation.GetSegmentIDs())
+        for layer in [part.GetRepresentation(LABELMAP) for part in parts]:
+            if layer and (key := _key(layer, to_volume, geometry)) not in self.layers:
+                found = yield from unless(watch_time(layer), _masks(layer, to_volume, geometry))
+                if found is not None:
+                    self.layers[key] = found
 
     def read(
         self, node: Node, volume: Node, geometry: Geometry, *, mark_edits: bool = True
@@ -54,11 +66,10 @@ class Reader:
         layers, held, values = {}, [], _values(parts)
         for id, part in parts.items():
             layer = part.GetRepresentation(LABELMAP)
-            key = layer and (layer.GetMTime(), to_volume.tobytes(), geometry.ijk_to_ras.tobytes())
-            if key not in layers:
-                layers[key] = (
-                    self.layers[key] if key in self.layers else _masks(layer, to_volume, geometry)
-                )
+            key = _key(layer, to_volume, geometry)
+            if key not in self.layers:
+                self.layers[key] = at_once(_masks(layer, to_volume, geometry))
+            layers[key] = self.layers[key]
             mask, digest = layers[key].get(
                 part.GetLabelValue(), (Mask.empty(), checksum(Mask.empty()))
             )
@@ -108,6 +119,7 @@ def add_segment(node: Node, label: Label) -> str:
         part.SetTag("TerminologyEntry", label.terminology.to_slicer())
     part.SetTag(VALUE_TAG, str(label.value))
     part.SetTag(NAME_TAG, label.name)
+    part.SetTag(CHECKSUM_TAG, checksum(Mask.empty()))
     part.AddRepresentation(LABELMAP, slicer.vtkOrientedImageData())
     wanted = f"Segment_{label.value}"
     id = segmentation.GenerateUniqueSegmentID() if segmentation.GetSegment(wanted) else wanted
@@ -115,10 +127,14 @@ def add_segment(node: Node, label: Label) -> str:
     return id
 
 
-def write_masks(node: Node, masks: Mapping[str, Mask], volume: Node, geometry: Geometry) -> None:
-    """Give segments new voxels, in one new layer. The masks must not overlap each other."""
-    segmentation = node.GetSegmentation()
-    node.RemoveClosedSurfaceRepresentation()
+def writing_masks(
+    node: Node, masks: Mapping[str, Mask], volume: Node, geometry: Geometry
+) -> Work[bool]:
+    """Give segments new voxels, in one new layer. The masks must not overlap each other.
+
+    If the node is edited while the layer is filled, it is left as it is, and this returns False.
+    """
+    segmentation, before = node.GetSegmentation(), stamp(node)
     present = [mask.box for mask in masks.values() if mask]
     box = union(*present) if present else (slice(0, 1),) * 3
     values = _values({id: segmentation.GetSegment(id) for id in segmentation.GetSegmentIDs()})
@@ -130,13 +146,18 @@ def write_masks(node: Node, masks: Mapping[str, Mask], volume: Node, geometry: G
     layer.SetExtent([n for s in box[::-1] for n in (s.start, s.stop - 1)])
     layer.AllocateScalars(vtk.VTK_UNSIGNED_CHAR if top < 256 else vtk.VTK_UNSIGNED_SHORT, 1)
     array = vtk_to_numpy(layer.GetPointData().GetScalars()).reshape(box_shape(box))
-    array[:] = 0
+    for plane in array:
+        plane[:] = 0
+        yield
     for id, mask in masks.items():
         if mask:
-            np.copyto(
-                array[relative(mask.box, box)], values[id], where=mask.inside, casting="unsafe"
-            )
+            for plane, inside in zip(array[relative(mask.box, box)], mask.inside, strict=True):
+                np.copyto(plane, values[id], where=inside, casting="unsafe")
+                yield
+    if stamp(node) != before:
+        return False
 
+    node.RemoveClosedSurfaceRepresentation()
     kept = [
         segmentation.GetSegment(id).GetRepresentation(LABELMAP) for id in values if id not in masks
     ]
@@ -151,26 +172,7 @@ def write_masks(node: Node, masks: Mapping[str, Mask], volume: Node, geometry: G
     for id in masks:
         segmentation.InvokeEvent(slicer.vtkSegmentation.RepresentationModified, id)
     layer.Modified()
-
-
-def attach_surfaces(node: Node, surfaces: Mapping[str, Surface | None]) -> None:
-    """Surfaces that the worker built; Slicer's own conversion would stall the window."""
-    segmentation = node.GetSegmentation()
-    for id, surface in surfaces.items():
-        mesh = vtk.vtkPolyData()
-        if surface is not None:
-            points, triangles = vtk.vtkPoints(), vtk.vtkCellArray()
-            points.SetData(numpy_to_vtk(surface.points, deep=True))
-            triangles.SetData(
-                3, numpy_to_vtkIdTypeArray(surface.triangles.astype(np.int64), deep=True)
-            )
-            mesh.SetPoints(points)
-            mesh.SetPolys(triangles)
-            mesh.GetPointData().SetNormals(numpy_to_vtk(surface.normals, deep=True))
-        segmentation.GetSegment(id).AddRepresentation(SURFACE, mesh)
-    segmentation.InvokeEvent(slicer.vtkSegmentation.ContainedRepresentationNamesModified)
-    node.GetDisplayNode().SetPreferredDisplayRepresentationName3D(SURFACE)
-    node.GetDisplayNode().Modified()
+    return True
 
 
 def _values(parts: Mapping[str, Any]) -> dict[str, int]:
@@ -192,7 +194,11 @@ def _voxels(layer: Any) -> np.ndarray | None:
     return vtk_to_numpy(scalars).reshape(layer.GetDimensions()[::-1])
 
 
-def _masks(layer: Any, to_volume: np.ndarray, geometry: Geometry) -> dict[int, tuple[Mask, str]]:
+def _key(layer: Any, to_volume: np.ndarray, geometry: Geometry) -> Any:
+    return layer and (layer.GetMTime(), to_volume.tobytes(), geometry.ijk_to_ras.tobytes())
+
+
+def _masks(layer: Any, to_volume: np.ndarray, geometry: Geometry) -> Work[Masks]:
     voxels = _voxels(layer)
     if voxels is None:
         return {}
@@ -204,14 +210,18 @@ def _masks(layer: Any, to_volume: np.ndarray, geometry: Geometry) -> dict[int, t
     )
     if voxels.dtype.kind == "f":
         voxels = voxels.astype(np.uint16)
-    return masks_of(voxels, own, geometry)
+    return (yield from masks_of(voxels, own, geometry))
 
 
-def masks_of(voxels: np.ndarray, own: Geometry, geometry: Geometry) -> dict[int, tuple[Mask, str]]:
-    """Each value's mask on `geometry`, and its checksum. All nodes have a place in the scene."""
+def masks_of(voxels: np.ndarray, own: Geometry, geometry: Geometry) -> Work[Masks]:
+    """The masks lie on `geometry`. All nodes have a place in the scene."""
     own, geometry = (replace(g, calibrated=True) for g in (own, geometry))
-    masks = {
-        value: aligned_mask(Mask(box, voxels[box] == value), own, geometry)
-        for value, box in label_boxes(voxels).items()
-    }
-    return {value: (mask, checksum(mask)) for value, mask in masks.items()}
+    masks = {}
+    for value, box in label_boxes(voxels).items():
+        inside = np.empty(box_shape(box), bool)
+        for plane, out in zip(voxels[box], inside, strict=True):
+            yield
+            np.equal(plane, value, out=out)
+        mask = aligned_mask(Mask(box, inside), own, geometry)
+        masks[value] = mask, checksum(mask)
+    return masks

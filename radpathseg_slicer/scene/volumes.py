@@ -1,19 +1,23 @@
 """Volume nodes, sequences of them, and ROI boxes."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import slicer
 import vtk
+from vtk.util.numpy_support import create_vtk_array, get_vtk_array_type, vtk_to_numpy
 
 from radpathseg.errors import RadPathSegError
 from radpathseg.geometry import Geometry
-from radpathseg.image import Image
-from radpathseg_slicer.scene.nodes import Node, add_node, matrix_between, remove_node
+from radpathseg.image import Image, thinned
+from radpathseg_slicer.scene.nodes import Node, add_node, matrix_between, remove_node, watch_time
 from radpathseg_slicer.scene.settings import read_attribute, write_attribute
 
 MAX_AUTO_WINDOW_VOXELS = 2**24
 """Slicer's own choice of a window reads every voxel, which stalls it for a larger image."""
+UNCLAIMED = "RadPathSeg.Unclaimed"
 
 
 def image_of(volume: Node, frame_of: Node = None) -> Image:
@@ -35,6 +39,22 @@ def image_of(volume: Node, frame_of: Node = None) -> Image:
     return Image(array, geometry, volume.GetName(), read_attribute(volume, "Modality", ""))
 
 
+def watch_voxels(volumes: Sequence[Node]) -> Callable[[], bool]:
+    """Returns a test of whether views taken now have been written to since."""
+    return watch_time(*(volume.GetImageData().GetPointData().GetScalars() for volume in volumes))
+
+
+def allocate_voxels(count: int, dtype: np.dtype) -> np.ndarray:
+    """Memory of VTK's own, which `add_volume` takes over without copying it."""
+    if dtype in (bool, np.float16):
+        return np.empty(count, dtype)
+    scalars = create_vtk_array(get_vtk_array_type(dtype))
+    scalars.SetName(UNCLAIMED)
+    if not scalars.SetNumberOfValues(count):
+        raise MemoryError
+    return vtk_to_numpy(scalars)
+
+
 def add_volume(image: Image, name: str = "") -> Node:
     kind = "vtkMRMLVectorVolumeNode" if image.array.ndim == 4 else "vtkMRMLScalarVolumeNode"
     node = add_node(kind, name or image.name or "Image")
@@ -43,9 +63,16 @@ def add_volume(image: Image, name: str = "") -> Node:
     if array.ndim == 3 and array.size > MAX_AUTO_WINDOW_VOXELS:
         node.CreateDefaultDisplayNodes()
         node.GetDisplayNode().AutoWindowLevelOff()
-        window = np.nanpercentile(array[::8, ::8, ::8], (0.1, 99.9))
+        window = np.nanpercentile(thinned(array), (0.1, 99.9))
         node.GetDisplayNode().SetWindowLevelMinMax(*window.tolist())
-    slicer.util.updateVolumeFromArray(node, array)
+    if scalars := _unclaimed_scalars(array):
+        scalars.SetName("ImageScalars")
+        data = vtk.vtkImageData()
+        data.SetDimensions(array.shape[::-1])
+        data.GetPointData().SetScalars(scalars)
+        node.SetAndObserveImageData(data)
+    else:
+        slicer.util.updateVolumeFromArray(node, array)
     node.CreateDefaultDisplayNodes()
     if image.modality:
         write_attribute(node, "Modality", image.modality)
@@ -105,3 +132,15 @@ def roi_of(box: Node, volume: Node) -> Geometry:
         matrix[:3, depth] = normal
         matrix[:3, 3] = geometry.to_ras(geometry.to_kji(matrix[:3, 3]) * (0, 1, 1))
     return Geometry((1, 1, 1), matrix)
+
+
+def _unclaimed_scalars(array: np.ndarray) -> Any:
+    """What `allocate_voxels` made, if the array is the whole of it."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.obj if isinstance(owner, memoryview) else owner.base
+    if not isinstance(owner, vtk.vtkDataArray) or owner.GetName() != UNCLAIMED:
+        return None
+    whole = vtk_to_numpy(owner)
+    fits = (array.ndim, array.size, array.dtype) == (3, whole.size, whole.dtype)
+    return owner if fits and array.flags.c_contiguous else None
