@@ -213,7 +213,7 @@ def test_slicer_opens_our_segmentation_and_we_open_slicers_with_overlaps(applica
     nested = ((heart_labels() == 3) & (np.arange(9) == 4)[:, None, None]).astype(np.uint8)
     inner = node.GetSegmentation().AddEmptySegment("", "thrombus Müller")
     slicer.util.updateSegmentBinaryLabelmapFromArray(nested, node, inner, volume)
-    results.save_segmentation(node, tmp_path / "slicers.seg.nrrd", compress=True)
+    results.save_segmentation(node, tmp_path / "slicers.seg.nrrd")
     slicer.mrmlScene.Clear(0)
     layers = read_layers(tmp_path / "slicers.seg.nrrd")
     counts = {s.label.name: s.mask.count for layer in layers for s in layer.segments()}

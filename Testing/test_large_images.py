@@ -33,9 +33,16 @@ def slowly(monkeypatch):
     monkeypatch.setattr(steps, "TURN_SECONDS", -1)
 
 
-def test_an_opened_volume_keeps_the_memory_that_it_arrived_in(open_panel, tmp_path, monkeypatch):
-    voxels = np.random.default_rng(0).integers(-1000, 1000, (40, 256, 256), np.int16)
-    path = write(tmp_path / "ct.nii", Image(voxels, Geometry(voxels.shape, np.eye(4))))
+@pytest.mark.parametrize(
+    ("module", "name", "shape", "dtype"),
+    [("DSSegment", "ct.nii", (40, 250, 260), np.int16),
+     ("DRAHistology", "tile.bmp", (1, 1200, 1300, 3), np.uint8)],
+)  # fmt: skip
+def test_an_opened_image_keeps_the_memory_that_it_arrived_in(
+    open_panel, tmp_path, monkeypatch, module, name, shape, dtype
+):
+    voxels = np.random.default_rng(0).integers(0, 255, shape, dtype)
+    path = write(tmp_path / name, Image(voxels, Geometry(shape[:3], np.eye(4))))
     given, allocate = [], volumes.allocate_voxels
 
     def noting(count, dtype):
@@ -43,7 +50,7 @@ def test_an_opened_volume_keeps_the_memory_that_it_arrived_in(open_panel, tmp_pa
         return given[-1]
 
     monkeypatch.setattr(session, "allocate_voxels", noting)
-    user = open_panel("DSSegment", "abdomen-ct")
+    user = open_panel(module)
     user.click("Open file...", path)
     opened = volumes.image_of(user.session.volume)
     assert np.shares_memory(opened.array, given[0])

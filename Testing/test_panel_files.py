@@ -10,7 +10,7 @@ import shapely
 import slicer
 
 from dicom_files import save, slices_of
-from helpers import abdomen, dice, gland_labels, glands, heart, write
+from helpers import abdomen, dice, gland_labels, glands, heart, moved, rigid, write
 from radpathseg.formats.reading import read_image, read_layers
 from radpathseg.image import Image
 from radpathseg_slicer.scene import volumes
@@ -143,6 +143,28 @@ def test_a_worklist_works_ahead_and_continues_after_a_crash(open_panel, tmp_path
     assert "No case is left" in user.message
     (saved,) = read_layers(tmp_path / "RadPathSeg results" / "tile1.corrected.seg.nrrd")
     assert saved.array.sum() == edited.sum()
+
+
+@pytest.mark.parametrize("erased", [np.s_[3:5, 20:60, 30:70], np.s_[0:48, 0:112, 0:144], None])
+def test_a_cts_draft_returns_whole_and_its_corrected_file_has_the_images_grid(
+    open_panel, tmp_path, erased
+):
+    write(tmp_path / "ct.nii.gz", moved(abdomen(), rigid((4, 0, 9), (30, -20, 7))))
+    user = open_panel("DSSegment", "abdomen-ct")
+    user.click("Worklist...", tmp_path)
+    for label in user.session.model.description.labels:
+        if erased:
+            user.paint(label.name, erased, erase=True)
+        else:
+            user.output.GetSegmentation().RemoveSegment(user.segment_id(label.name))
+    user.wait()
+    labels, sizes = user.labels() if erased else 0, user.table("sizes")
+    user.click("Worklist...", tmp_path)
+    assert user.table("cases")[0]["status"] == "in progress"
+    assert user.table("sizes") == sizes and bool(sizes) == bool(erased)
+    user.click("Save and next")
+    saved = read_layers(tmp_path / "RadPathSeg results" / "ct.corrected.seg.nrrd")
+    assert (sum(layer.array for layer in saved) == labels).all()
 
 
 def test_a_worklist_of_a_hundred_cases_leaves_memory_flat(open_panel, tmp_path):

@@ -178,6 +178,20 @@ def cohorts(data: Path, folder: Path) -> Rows:
         )
 
 
+def worklists(data: Path, folder: Path) -> Rows:
+    for slices in (120, 1200):
+        (path,), _ = clinical_case(data, "abdomen-ct", folder, slices)
+        listed, name = folder / f"list of {slices}", f"{slices} slices"
+        listed.mkdir()
+        path.rename(listed / path.name)
+        with panel("abdomen-ct") as user:
+            yield click(user, name, "Worklist...", listed)
+            user.paint("liver", STROKE)
+            yield step(user, f"{name}: an edit, saved as a draft", lambda: None)
+            for button in ("Next", "Approve all", "Save and next"):
+                yield click(user, name, button)
+
+
 PARTS = {
     "opening": opening,
     "clicks": clicks,
@@ -185,6 +199,7 @@ PARTS = {
     "cines": cines,
     "slides": slides,
     "cohorts": cohorts,
+    "worklists": worklists,
 }
 
 if __name__ == "__main__":

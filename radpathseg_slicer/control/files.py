@@ -126,7 +126,14 @@ class Files:
             write_attribute(node, "CornerXY", (box[2].start, box[1].start))
             self.segmenting.segment()
 
-        session.start("Reading the region", "read_region", done, path=Path(slide["path"]), box=box)
+        session.start(
+            "Reading the region",
+            "read_region",
+            done,
+            opens_images=True,
+            path=Path(slide["path"]),
+            box=box,
+        )
 
     def segment_slide(self, output: Path) -> None:
         session, slide, overview, model = (

@@ -149,7 +149,7 @@ class Worklist:
 
     def _store(self, status: str) -> None:
         name = self.current or ""
-        results.save_segmentation(self._output, self._path(name, status), compress=status == DONE)
+        results.save_segmentation(self._output, self._path(name, status), cropped=status != DONE)
         self.saved[name], self._stored = status, self._content()
 
     def _content(self) -> Any:

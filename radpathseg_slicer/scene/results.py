@@ -110,10 +110,14 @@ def add_cine_result(
     return shown
 
 
-def save_segmentation(node: Node, path: Path, *, compress: bool) -> None:
-    """Through Slicer's own writer, which keeps overlaps, tags and statuses."""
+def save_segmentation(node: Node, path: Path, *, cropped: bool = False) -> None:
+    """Through Slicer's own writer, since Python cannot list a segment's tags to keep them.
+
+    `cropped` is several times as quick, but only Slicer puts that file back on the image's grid.
+    """
     storage = slicer.vtkMRMLSegmentationStorageNode()
-    storage.SetUseCompression(compress)
+    # Slicer crashes on reading a file that was cropped to nothing.
+    storage.SetCropToMinimumExtent(cropped and segments.has_voxels(node))
     with whole_file(path, replace=True) as draft:
         storage.SetFileName(str(draft))
         if not storage.WriteData(node):

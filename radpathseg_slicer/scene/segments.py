@@ -93,6 +93,12 @@ def stamp(node: Node) -> tuple[Any, ...]:
     return node, *(part.GetMTime() for part in parts), *(x.GetMTime() for x in layers if x)
 
 
+def has_voxels(node: Node) -> bool:
+    segmentation = node.GetSegmentation()
+    layers = map(segmentation.GetLayerDataObject, range(segmentation.GetNumberOfLayers()))
+    return any(voxels is not None and voxels.max() > 0 for voxels in map(_voxels, layers))
+
+
 def checksum(mask: Mask) -> str:
     return f"{zlib.crc32(np.packbits(mask.inside).data, zlib.crc32(repr(mask.box).encode())):08x}"
 

@@ -67,8 +67,9 @@ def add_volume(image: Image, name: str = "") -> Node:
         node.GetDisplayNode().SetWindowLevelMinMax(*window.tolist())
     if scalars := _unclaimed_scalars(array):
         scalars.SetName("ImageScalars")
+        scalars.SetNumberOfComponents(len(image.channels))
         data = vtk.vtkImageData()
-        data.SetDimensions(array.shape[::-1])
+        data.SetDimensions(array.shape[2::-1])
         data.GetPointData().SetScalars(scalars)
         node.SetAndObserveImageData(data)
     else:
@@ -142,5 +143,5 @@ def _unclaimed_scalars(array: np.ndarray) -> Any:
     if not isinstance(owner, vtk.vtkDataArray) or owner.GetName() != UNCLAIMED:
         return None
     whole = vtk_to_numpy(owner)
-    fits = (array.ndim, array.size, array.dtype) == (3, whole.size, whole.dtype)
+    fits = (array.size, array.dtype) == (whole.size, whole.dtype)
     return owner if fits and array.flags.c_contiguous else None
