@@ -24,7 +24,7 @@ from radpathseg.model.weights import new_network
 from radpathseg.training_set import add_to_training_set
 from radpathseg_training import run
 from radpathseg_training.datasets.layouts import open_dataset
-from radpathseg_training.lesions import transplanted, with_contrast
+from radpathseg_training.lesions import transplanted, with_contrast, with_label_contrast
 from radpathseg_training.loop import Trainer
 from radpathseg_training.optimisers import NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS, orthogonalised
 from radpathseg_training.planning import make_plan
@@ -189,6 +189,15 @@ def test_a_transplanted_lesion_brings_its_labels_and_stays_in_tissue():
     assert torch.equal(classes, lesion * (host > 0)) and torch.equal(image > 4, classes > 0)
     faint = with_contrast((1 + 2.0 * lesion, lesion), [0.5])
     assert (faint[0, 4, 4, 4], faint[0, 0, 0, 0]) == (2.5, 1)
+
+
+def test_label_contrast_moves_one_labels_mean_in_one_channel():
+    classes = torch.zeros(1, 8, 8, 24, dtype=torch.uint8)
+    classes[..., :8], classes[..., 16:] = 1, 2
+    image = torch.full((2, 8, 8, 24), 4.0)
+    changed = with_label_contrast((image, classes), [[1, 1], [1, 0.25]])
+    torch.testing.assert_close(changed[0], image[0])
+    assert changed[1, 4, 4, [3, 12, 20]].tolist() == pytest.approx([4, 4, 1])
 
 
 PAPERS = {

@@ -25,6 +25,8 @@ class Augmentation(Strict):
     slab: Chance = NEVER
     transplant: Chance = NEVER
     lesion_contrast: Chance = NEVER
+    label_contrast: Chance = NEVER
+    faded_channel: Chance = NEVER
     contrast_agent: Chance = NEVER
     bias_field: Chance = NEVER
     stain: Chance = NEVER

@@ -15,7 +15,7 @@ from radpathseg.networks.losses import IGNORE
 from radpathseg_training.cache import Cache, CachedCase
 from radpathseg_training.cutting import Patch, Stored, cut_slices, cut_volume, sent
 from radpathseg_training.intensity import amount, augment_intensity
-from radpathseg_training.lesions import transplanted, with_contrast
+from radpathseg_training.lesions import transplanted, with_contrast, with_label_contrast
 from radpathseg_training.plan import Augmentation, Plan
 
 JITTER = 0.3
@@ -106,6 +106,11 @@ class Patches(Dataset[Batch]):
         if self.augmentation.lesion_contrast[0]:
             factors = [amount(self.augmentation.lesion_contrast, random) or 1.0 for _ in image]
             image = with_contrast((image, classes), factors)
+        if (chance := self.augmentation.label_contrast)[0]:
+            table = [[amount(chance, random) or 1.0 for _ in self.plan.model.labels] for _ in image]
+            image = with_label_contrast((image, classes), table) * (image != 0).any(dim=0)
+        if (factor := amount(self.augmentation.faded_channel, random)) is not None:
+            image[int(random.integers(len(image)))] *= factor
         if (kept := amount(self.augmentation.slab, random)) is not None:
             depth = image.shape[1]
             count = max(round(kept * depth), 1)
