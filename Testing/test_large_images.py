@@ -117,3 +117,19 @@ def test_an_input_that_goes_while_its_result_is_written_gives_a_message(user, sl
     slicer.mrmlScene.RemoveNode(user.volume)
     user.wait()
     assert "changed during the run" in user.message
+
+
+@pytest.mark.parametrize("user", ["DSSegment"], indirect=True)
+def test_comparing_again_while_the_difference_is_drawn_does_not_leave_an_old_one(user, slowly):
+    user.click("Segment")
+    user.choose("truth", user.truth)
+    user.click("Compare")
+    rows, overlay = user.control.comparing.rows, user.session.settings["difference"]
+    user.paint(user.structure, user.corner)
+    user.wait(lambda: user.control.comparing.rows is not rows)
+    assert user.session.settings["difference"] is overlay
+    user.click("Compare")
+    added = slicer.util.arrayFromSegmentBinaryLabelmap(
+        user.session.settings["difference"], "Segment_2", user.volume
+    )
+    assert added[user.corner].all()

@@ -45,7 +45,8 @@ class Comparing:
 
     def clear(self) -> None:
         self.rows, self.matches = [], []
-        self.session.chores.pop("comparing", None)
+        for name in ("comparing", "difference"):
+            self.session.chores.pop(name, None)
         if self._job:
             self.session.worker.cancel(self._job)
 
@@ -136,7 +137,7 @@ class Comparing:
                     session.settings, "scores", f"{session.output.GetName()} scores", self.table
                 )
                 if todo or session.settings["difference"] is None:
-                    session.chores.begin("comparing", self._showing_difference(pairs))
+                    session.chores.begin("difference", self._showing_difference(pairs))
 
         if self._job:
             session.worker.cancel(self._job)
