@@ -52,6 +52,12 @@ def user(request, open_panel):
 
 
 @pytest.fixture
+def slowly(monkeypatch):
+    """Small images take the many small steps that large ones do."""
+    monkeypatch.setattr("radpathseg.steps.TURN_SECONDS", -1)
+
+
+@pytest.fixture
 def cli(capsys):
     """Runs the command line. Returns its status, its output and its messages."""
     from radpathseg.cli import main

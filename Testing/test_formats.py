@@ -200,11 +200,11 @@ def test_surfaces_enclose_the_volume_in_the_right_place(tmp_path):
 def test_slicer_opens_our_segmentation_and_we_open_slicers_with_overlaps(application, tmp_path):
     import slicer
 
-    from radpathseg_slicer.scene import results, volumes
+    from radpathseg_slicer.scene import drafts, volumes
 
     heart_result().save(tmp_path / "ours.seg.nrrd")
     volume = volumes.add_volume(heart()[0])
-    node = results.load_segmentation(tmp_path / "ours.seg.nrrd", volume)
+    node = drafts.load_segmentation(tmp_path / "ours.seg.nrrd", volume)
     left = node.GetSegmentation().GetSegmentIdBySegmentName("left ventricle")
     assert "SCT^87878005" in node.GetSegmentation().GetSegment(left).GetTerminology()
     assert np.array_equal(
@@ -213,7 +213,7 @@ def test_slicer_opens_our_segmentation_and_we_open_slicers_with_overlaps(applica
     nested = ((heart_labels() == 3) & (np.arange(9) == 4)[:, None, None]).astype(np.uint8)
     inner = node.GetSegmentation().AddEmptySegment("", "thrombus Müller")
     slicer.util.updateSegmentBinaryLabelmapFromArray(nested, node, inner, volume)
-    results.save_segmentation(node, tmp_path / "slicers.seg.nrrd")
+    drafts.save_segmentation(node, tmp_path / "slicers.seg.nrrd")
     slicer.mrmlScene.Clear(0)
     layers = read_layers(tmp_path / "slicers.seg.nrrd")
     counts = {s.label.name: s.mask.count for layer in layers for s in layer.segments()}

@@ -7,7 +7,6 @@ import pytest
 import slicer
 
 from helpers import write
-from radpathseg import steps
 from radpathseg.formats.reading import read_image
 from radpathseg.geometry import Geometry
 from radpathseg.image import Image
@@ -25,12 +24,6 @@ def test_a_large_image_gets_the_window_that_slicer_would_choose(application, mon
     assert automatic.GetAutoWindowLevel() and not sampled.GetAutoWindowLevel()
     assert sampled.GetWindow() == pytest.approx(automatic.GetWindow(), rel=0.1)
     assert sampled.GetLevel() == pytest.approx(automatic.GetLevel(), rel=0.1)
-
-
-@pytest.fixture
-def slowly(monkeypatch):
-    """Small images take the many small steps that large ones do."""
-    monkeypatch.setattr(steps, "TURN_SECONDS", -1)
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,13 @@
-"""Opening and saving from the panels: DICOM, cines, slides, worklists and batches."""
-
-import gc
+"""Opening and saving from the panels: DICOM, cines and slides."""
 
 import numpy as np
-import psutil
 import pydicom
 import pytest
 import shapely
 import slicer
 
 from dicom_files import save, slices_of
-from helpers import abdomen, dice, gland_labels, glands, heart, moved, rigid, write
+from helpers import abdomen, dice, gland_labels, glands, heart, write
 from radpathseg.formats.reading import read_image, read_layers
 from radpathseg.image import Image
 from radpathseg_slicer.scene import volumes
@@ -108,84 +105,3 @@ def test_a_slide_by_region_and_as_a_whole(open_panel, tmp_path):
         for n in ("whole", "region")
     )
     assert whole.intersection(region).area > 0.93 * region.area
-
-
-def tiles(folder, count):
-    for n in range(count):
-        write(folder / f"tile{n}.png", glands()[0].cropped(np.s_[0:1, 0:160, 4 * n : 4 * n + 170]))
-    return folder
-
-
-def test_a_worklist_works_ahead_and_continues_after_a_crash(open_panel, tmp_path):
-    user = open_panel("DRAHistology")
-    user.click("Worklist...", tiles(tmp_path, 4))
-    user.wait(lambda: user.table("cases")[1]["status"] == "segmented")
-    user.click("Save and next")
-    user.paint("gland", np.s_[0:1, 0:5, 0:5])
-    user.wait()
-    edited = user.mask("gland")
-    user.panel.timer.stop()
-    user.control.worklist.current = None  # A crash saves nothing on its way out.
-    slicer.mrmlScene.Clear(0)
-
-    user = open_panel("DRAHistology")
-    user.click("Worklist...", tmp_path)
-    assert [row["status"] for row in user.table("cases")][:2] == ["done", "in progress"]
-    assert (
-        np.array_equal(user.mask("gland"), edited) and user.table("sizes")[0]["status"] == "edited"
-    )
-    user["doubtful_first"].click()
-    user.wait(lambda: all(row["doubt"] for row in user.table("cases")))
-    doubts = [float(row["doubt"]) for row in user.table("cases")]
-    assert doubts == sorted(doubts, reverse=True)
-    for _ in range(3):
-        user.click("Save and next")
-    assert "No case is left" in user.message
-    (saved,) = read_layers(tmp_path / "RadPathSeg results" / "tile1.corrected.seg.nrrd")
-    assert saved.array.sum() == edited.sum()
-
-
-@pytest.mark.parametrize("erased", [np.s_[3:5, 20:60, 30:70], np.s_[0:48, 0:112, 0:144], None])
-def test_a_cts_draft_returns_whole_and_its_corrected_file_has_the_images_grid(
-    open_panel, tmp_path, erased
-):
-    write(tmp_path / "ct.nii.gz", moved(abdomen(), rigid((4, 0, 9), (30, -20, 7))))
-    user = open_panel("DSSegment", "abdomen-ct")
-    user.click("Worklist...", tmp_path)
-    for label in user.session.model.description.labels:
-        if erased:
-            user.paint(label.name, erased, erase=True)
-        else:
-            user.output.GetSegmentation().RemoveSegment(user.segment_id(label.name))
-    user.wait()
-    labels, sizes = user.labels() if erased else 0, user.table("sizes")
-    user.click("Worklist...", tmp_path)
-    assert user.table("cases")[0]["status"] == "in progress"
-    assert user.table("sizes") == sizes and bool(sizes) == bool(erased)
-    user.click("Save and next")
-    saved = read_layers(tmp_path / "RadPathSeg results" / "ct.corrected.seg.nrrd")
-    assert (sum(layer.array for layer in saved) == labels).all()
-
-
-def test_a_worklist_of_a_hundred_cases_leaves_memory_flat(open_panel, tmp_path):
-    user = open_panel("DRAHistology")
-    user.click("Worklist...", tiles(tmp_path, 101))
-
-    def after(cases):
-        for _ in range(cases):
-            user.click("Save and next", wait=False)
-            user.wait(lambda: user.session.foreground is None)
-        user.wait()
-        gc.collect()
-        return slicer.mrmlScene.GetNumberOfNodes(), psutil.Process().memory_info().rss
-
-    (nodes, early), (later_nodes, late) = after(15), after(85)
-    assert later_nodes == nodes and late - early < 15e6
-    assert [row["status"] for row in user.table("cases")].count("done") == 100
-
-
-def test_a_batch_runs_in_the_background(open_panel, tmp_path):
-    user = open_panel("DRAHistology")
-    user.click("Batch...", tiles(tmp_path / "in", 2), tmp_path / "out", None)
-    user.wait(lambda: user.session.background is None)
-    assert "2 done, 0 failed" in user.message and (tmp_path / "out" / "report.html").exists()

@@ -188,6 +188,7 @@ def worklists(data: Path, folder: Path) -> Rows:
             yield click(user, name, "Worklist...", listed)
             user.paint("liver", STROKE)
             yield step(user, f"{name}: an edit, saved as a draft", lambda: None)
+            yield click(user, f"{name}, from its draft", "Worklist...", listed)
             for button in ("Next", "Approve all", "Save and next"):
                 yield click(user, name, button)
 

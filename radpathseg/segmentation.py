@@ -71,13 +71,18 @@ class Mask:
             out[relative(shared, box)] = self.inside[relative(shared, self.box)]
         return out
 
-    def without(self, other: "Mask") -> "Mask":
+    def overlaps(self, other: "Mask") -> bool:
         box = intersection(self.box, other.box)
         if box is None:
+            return False
+        own, others = (mask.inside[relative(box, mask.box)] for mask in (self, other))
+        return any((a & b).any() for a, b in zip(own, others, strict=True))
+
+    def without(self, other: "Mask") -> "Mask":
+        box = intersection(self.box, other.box)
+        if box is None or not self.overlaps(other):
             return self
         own, taken = relative(box, self.box), other.inside[relative(box, other.box)]
-        if not any((a & b).any() for a, b in zip(self.inside[own], taken, strict=True)):
-            return self
         inside = self.inside.copy()
         np.greater(inside[own], taken, out=inside[own])
         return Mask.of(inside, self.start_kji)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from radpathseg.formats.draft import Draft
 from radpathseg.geometry import Geometry
 from radpathseg.image import Image
 from radpathseg.result import Review
@@ -28,6 +29,7 @@ class Opened:
     slide: Geometry | None = None
     """Where the image is a slide's overview, the slide's own grid."""
     segmented: Segmented | None = None
+    draft: Draft | None = None
 
 
 @dataclass(frozen=True)

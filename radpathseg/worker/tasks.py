@@ -202,9 +202,10 @@ def prepare_case(report: Report, settings: dict[str, Any], case: Listed) -> List
     return replace(case, doubt=record.doubt, error=record.error)
 
 
-def open_case(report: Report, settings: dict[str, Any], case: Listed, segmented: bool) -> Opened:
-    """`segmented`: the user has a segmentation of it already, so the model's is not needed."""
+def open_case(report: Report, settings: dict[str, Any], case: Listed, saved: Path | None) -> Opened:
+    """With the user's `saved` segmentation if there is one, else with the model's."""
     from radpathseg.cohort.cases import Case
+    from radpathseg.formats.draft import read_draft
     from radpathseg.formats.reading import read_layers
     from radpathseg.inputs import kind_of_inputs, read_inputs
 
@@ -212,8 +213,8 @@ def open_case(report: Report, settings: dict[str, Any], case: Listed, segmented:
     images = read_inputs(case.paths, job.model.description)
     if not isinstance(images, list) or kind_of_inputs(images, job.model.description) == "cine":
         raise RadPathSegError(f"{case.name} is a slide or a cine. Load it with Open.")
-    if segmented:
-        return Opened(images)
+    if saved:
+        return Opened(images, draft=read_draft(saved, images[0].geometry))
     record = job.ensure(Case(case.name, case.paths), report)
     if record.error:
         raise RadPathSegError(f"{case.name}: {record.error}")

@@ -68,7 +68,7 @@ class Controller:
     def close(self) -> None:
         slicer.mrmlScene.RemoveObserver(self._observer)
         with self.session.reporting():
-            self.worklist.autosave()
+            self.worklist.save_now()
         self.session.cancel()
         self.session.cancel("background")
         self.session.chores.clear()
@@ -147,7 +147,7 @@ class Controller:
 
     def _on_scene_close(self, *event: Any) -> None:
         with self.session.reporting():
-            self.worklist.autosave()
+            self.worklist.save_now()
         self.session.cancel(why="The scene was closed, so the run was cancelled.")
         self.session.editor.show(None, None)
         self.session.chores.clear()

@@ -147,8 +147,8 @@ class Segmenting:
         session.editor.show(node, volume)
         views.show_background(volume)
         present = [s for s in found.frames[0] if s.mask]
-        if not grid.is_flat and len(found.frames) == 1:
-            self._build_surfaces(node, centre=fresh)
+        if len(found.frames) == 1:
+            self.build_surfaces(node, centre=fresh)
         if fresh and present and not grid.is_flat:
             box = max(present, key=lambda s: s.mask.inside.size).mask.box
             views.jump_to(
@@ -220,11 +220,12 @@ class Segmenting:
             node.SetNodeReferenceID(UNCERTAINTY_ROLE, overlay.GetID())
             views.show_uncertainty(overlay, visible=self.session.settings["show_uncertainty"])
 
-    def _build_surfaces(self, node: Node, *, centre: bool) -> None:
-        reading = self.session.reading()
-        self.session.chores.begin(
-            "surfaces", reading, lambda _: self._request_surfaces(node, centre)
-        )
+    def build_surfaces(self, node: Node, *, centre: bool) -> None:
+        session = self.session
+        if not session.grid().is_flat:
+            session.chores.begin(
+                "surfaces", session.reading(), lambda _: self._request_surfaces(node, centre)
+            )
 
     def _request_surfaces(self, node: Node, centre: bool) -> None:
         session = self.session
@@ -237,7 +238,7 @@ class Segmenting:
             if session.output is not node:
                 return
             if [(h.id, h.checksum) for h in session.held()] != [(h.id, h.checksum) for h in held]:
-                return self._build_surfaces(node, centre=centre)
+                return self.build_surfaces(node, centre=centre)
             surfaces.attach_meshes(node, {h.id: m for h, m in zip(held, meshes, strict=True)})
             if centre:
                 session.host.centre_3d_views()

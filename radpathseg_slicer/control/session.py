@@ -54,7 +54,7 @@ class Session:
         self.message, self.failed = "", False
         self.bundled = [m for m in map(open_model, bundled_ids()) if self._suits(m)]
         self.chores = Chores()
-        self._reader = Reader()
+        self.reader = Reader()
         self._opened: dict[str, Model] = {m.description.id: m for m in self.bundled}
 
     @property
@@ -132,13 +132,13 @@ class Session:
                     h.segment, label=replace(h.segment.label, usual_ml=usual.get(h.made_as))
                 ),
             )
-            for h in self._reader.read(self.output, self.volume, self.grid())
+            for h in self.reader.read(self.output, self.volume, self.grid())
         ]
 
     def reading(self) -> Work[None]:
         """After this, `held` returns at once."""
         if self.output is not None:
-            yield from self._reader.reading(self.output, self.volume, self.grid())
+            yield from self.reader.reading(self.output, self.volume, self.grid())
 
     def say(self, message: str, *, failed: bool = False) -> None:
         self.message, self.failed = message, failed
@@ -169,8 +169,7 @@ class Session:
         It fails if the voxels of a volume that it is `watching` change before they are sent.
         """
         slot = "background" if in_background else "foreground"
-        if running := getattr(self, slot):
-            raise RadPathSegError(f"Wait for this to finish, or cancel it: {running.stage}.")
+        self.check_free(slot)
         worker = Worker(self.worker.python) if in_background else self.worker
 
         def progress(message: Message) -> None:
@@ -194,6 +193,10 @@ class Session:
         setattr(self, slot, activity)
         self.say("")
         worker.submit(job)
+
+    def check_free(self, slot: str = "foreground") -> None:
+        if running := getattr(self, slot):
+            raise RadPathSegError(f"Wait for this to finish, or cancel it: {running.stage}.")
 
     def request(self, task: str, on_done: Callable[[Any], None], **arguments: Any) -> Job:
         """Work that nobody waits for, such as refreshing a table."""

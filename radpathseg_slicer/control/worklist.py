@@ -4,23 +4,27 @@ The state is the files themselves, so it survives a crash: a case with a draft i
 and one with a corrected file is done.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from radpathseg.errors import RadPathSegError
+from radpathseg.model.folder import Model
 from radpathseg.result import Options
-from radpathseg.steps import at_once
+from radpathseg.steps import Work, at_once, unless
 from radpathseg.worker.client import Job
 from radpathseg.worker.replies import Listed, Opened
 from radpathseg_slicer.control.files import Files
 from radpathseg_slicer.control.segmenting import UNCERTAINTY_ROLE, Segmenting
 from radpathseg_slicer.control.session import Session
-from radpathseg_slicer.scene import results, segments
+from radpathseg_slicer.scene import drafts, results, segments
 from radpathseg_slicer.scene.nodes import Node, in_scene, remove_node
 
 RESULTS_FOLDER = "RadPathSeg results"
 WAITING, SEGMENTED, IN_PROGRESS, DONE = "waiting", "segmented", "in progress", "done"
+SAVING, FINISHING, CHANGING = "saving a draft", "saving a corrected case", "changing the case"
+"""The worklist's chores."""
 
 
 class Worklist:
@@ -50,10 +54,10 @@ class Worklist:
         ]
 
     def open_folder(self, folder: Path) -> None:
-        self.autosave()
+        self._check_free()
 
-        def done(cases: list[Listed]) -> None:
-            self._close_case()
+        def opening(cases: list[Listed]) -> Work[None]:
+            yield from self._closing()
             self.folder, self.cases = folder, {case.name: case for case in cases}
             self.session.settings["worklist"] = str(folder)
             self.saved = {
@@ -65,47 +69,30 @@ class Worklist:
         self.session.start(
             "Listing the cases",
             "list_cases",
-            done,
+            lambda cases: self._begin(CHANGING, opening(cases)),
             settings=self._batch(folder, folder / RESULTS_FOLDER),
         )
 
     def open_case(self, name: str) -> None:
-        self.autosave()
-        status, model = self.saved.get(name), self.session.model
-
-        def done(opened: Opened) -> None:
-            self._close_case()
-            self._inputs = self.files.load(opened.images)
-            if opened.segmented:
-                options = Options(self.session.settings["quality"])
-                at_once(self.segmenting.showing(opened.segmented, model, options))
-            elif status:
-                self.session.settings["output"] = results.load_segmentation(
-                    self._path(name, status), self._inputs[0]
-                )
-            self.current, self._output = name, self.session.output
-            self._stored = self._content()
-
-        def failed(error: RadPathSegError) -> None:
-            self.cases[name] = replace(self.cases[name], error=str(error))
-            raise error
-
-        self.session.start(
-            f"Opening {name}", "open_case", done, on_error=failed, opens_images=True,
-            settings=self._own_batch(), case=self.cases[name], segmented=bool(status),
-        )  # fmt: skip
+        self._check_free()
+        self._begin(CHANGING, self._saving(), lambda _: self._request(name))
 
     def save_and_next(self) -> None:
         if not self.cases:
             raise RadPathSegError("Choose a folder of cases first.")
-        if self.current is not None and in_scene(self._output):
-            self._store(DONE)
-            self._path(self.current, IN_PROGRESS).unlink(missing_ok=True)
-        self._open_next()
+        self._check_free()
+        self._begin(FINISHING, self._storing(DONE), lambda _: self._open_next())
 
     def autosave(self) -> None:
-        if self.current is not None and in_scene(self._output) and self._content() != self._stored:
-            self._store(IN_PROGRESS)
+        if not {SAVING, FINISHING, CHANGING} & self.session.chores.keys():
+            self._begin(SAVING, self._saving())
+
+    def save_now(self) -> None:
+        """Before the scene or the module closes."""
+        finishing = FINISHING in self.session.chores
+        for name in (SAVING, FINISHING, CHANGING):
+            self.session.chores.pop(name, None)
+        at_once(self._storing(DONE) if finishing else self._saving())
 
     def run_batch(self, folder: Path, output: Path, truth: Path | None) -> None:
         def done(counts: tuple[int, int]) -> None:
@@ -120,7 +107,10 @@ class Worklist:
 
     def tick(self) -> None:
         """While the worker is free it segments ahead: the next case, or all to rank them."""
-        if not self.cases or self.session.worker.is_busy or self.session.foreground:
+        session = self.session
+        if not self.cases or session.worker.is_busy or session.foreground:
+            return
+        if {FINISHING, CHANGING} & session.chores.keys():
             return
         todo = [
             c
@@ -141,28 +131,83 @@ class Worklist:
     def _open_next(self) -> None:
         left = [c for c in self.ordered() if self.status(c) in (IN_PROGRESS, SEGMENTED, WAITING)]
         if left:
-            self.open_case(min(left, key=lambda case: self.status(case) != IN_PROGRESS).name)
+            self._request(min(left, key=lambda case: self.status(case) != IN_PROGRESS).name)
         else:
             self.session.say(
                 f"No case is left. The corrections are in {self.folder / RESULTS_FOLDER}."
             )
 
-    def _store(self, status: str) -> None:
-        name = self.current or ""
-        results.save_segmentation(self._output, self._path(name, status), cropped=status != DONE)
-        self.saved[name], self._stored = status, self._content()
+    def _request(self, name: str) -> None:
+        model, stored = self.session.model, self._stored
+        saved = self._path(name, self.saved[name]) if name in self.saved else None
 
-    def _content(self) -> Any:
-        """Building surfaces changes a segment's time stamp, and must not count as an edit."""
-        segmentation = self._output.GetSegmentation()
-        parts = [segmentation.GetSegment(id) for id in segmentation.GetSegmentIDs()]
-        layers = (part.GetRepresentation(segments.LABELMAP) for part in parts)
-        about = [(p.GetName(), p.GetColor(), segments.status_of(p)) for p in parts]
-        return about, [layer.GetMTime() for layer in layers if layer]
+        def changing(opened: Opened) -> Work[None]:
+            is_same = name == self.current
+            yield from self._closing()
+            if is_same and self._stored != stored:  # Edited since the worker read it.
+                self._request(name)
+            else:
+                self.current, self._inputs = name, self.files.load(opened.images)
+                yield from self._showing(opened, saved, model)
 
-    def _close_case(self) -> None:
+        def failed(error: RadPathSegError) -> None:
+            self.cases[name] = replace(self.cases[name], error=str(error))
+            raise error
+
+        self.session.start(
+            f"Opening {name}", "open_case", lambda opened: self._begin(CHANGING, changing(opened)),
+            on_error=failed, opens_images=True,
+            settings=self._own_batch(), case=self.cases[name], saved=saved,
+        )  # fmt: skip
+
+    def _showing(self, opened: Opened, saved: Path | None, model: Model) -> Work[None]:
+        session, volume = self.session, self._inputs[0]
+        if opened.segmented:
+            options = Options(session.settings["quality"])
+            work = self.segmenting.showing(opened.segmented, model, options)
+        else:
+            work = drafts.restoring(saved or Path(), opened.draft, volume)
+        node = yield from unless(lambda: session.volume is not volume, work)
+        if node is None:
+            raise RadPathSegError("The input changed while the case was opened. Open it again.")
+        session.settings["output"] = self._output = node
+        is_stored = saved or segments.is_untouched(node)
+        self._stored = drafts.content_of(node) if is_stored else None
+        if saved:
+            self.segmenting.build_surfaces(node, centre=True)
+
+    def _check_free(self) -> None:
+        self.session.check_free()
+        if {FINISHING, CHANGING} & self.session.chores.keys():
+            raise RadPathSegError("Wait for the case to be saved and the next one to open.")
+
+    def _begin(
+        self, name: str, work: Work[None], then: Callable[[None], None] = lambda _: None
+    ) -> None:
+        """Each of these saves the edits, and an older draft must not end after it."""
+        self.session.chores.pop(SAVING, None)
+        self.session.chores.begin(name, work, then)
+
+    def _saving(self) -> Work[None]:
+        while (
+            self.current
+            and in_scene(self._output)
+            and drafts.content_of(self._output) != self._stored
+        ):
+            yield from self._storing(IN_PROGRESS)
+
+    def _storing(self, status: str) -> Work[None]:
+        if self.current is not None and in_scene(self._output):
+            name, path = self.current, self._path(self.current, status)
+            saving = drafts.saving(path, self._output, self._inputs[0], self.session.reader)
+            self._stored = yield from saving
+            self.saved[name] = status
+            if status == DONE:
+                self._path(name, IN_PROGRESS).unlink(missing_ok=True)
+
+    def _closing(self) -> Work[None]:
         """Only after its edits are on disk, and only the nodes that the worklist itself loaded."""
-        self.autosave()
+        yield from self._saving()
         others = [n for n in results.segmentations_of(self._inputs[:1]) if n is not self._output]
         self.session.editor.show(None, None)
         if in_scene(self._output):

@@ -1,12 +1,9 @@
 """Puts a model's result into a segmentation node, without touching the user's work."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import slicer
 
-from radpathseg.errors import RadPathSegError
-from radpathseg.files import whole_file
 from radpathseg.geometry import Geometry
 from radpathseg.segmentation import Mask, Segment
 from radpathseg.steps import Work, at_once
@@ -108,28 +105,3 @@ def add_cine_result(
     link_to_volume(shown, volume)
     browser.SetSaveChanges(sequence, True)  # Otherwise the next frame discards the user's edits.
     return shown
-
-
-def save_segmentation(node: Node, path: Path, *, cropped: bool = False) -> None:
-    """Through Slicer's own writer, since Python cannot list a segment's tags to keep them.
-
-    `cropped` is several times as quick, but only Slicer puts that file back on the image's grid.
-    """
-    storage = slicer.vtkMRMLSegmentationStorageNode()
-    # Slicer crashes on reading a file that was cropped to nothing.
-    storage.SetCropToMinimumExtent(cropped and segments.has_voxels(node))
-    with whole_file(path, replace=True) as draft:
-        storage.SetFileName(str(draft))
-        if not storage.WriteData(node):
-            raise OSError("Slicer could not store the segmentation")
-
-
-def load_segmentation(path: Path, volume: Node) -> Node:
-    node = new_segmentation(volume, f"{volume.GetName()} segmentation")
-    storage = slicer.vtkMRMLSegmentationStorageNode()
-    storage.SetFileName(str(path))
-    if not storage.ReadData(node):
-        remove_node(node)
-        raise RadPathSegError(f"{path} cannot be read. Restore it from a copy, or move it away.")
-    link_to_volume(node, volume)
-    return node

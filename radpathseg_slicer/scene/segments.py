@@ -10,8 +10,8 @@ import slicer
 import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
-from radpathseg.alignment import aligned_mask
-from radpathseg.geometry import Geometry, box_shape, relative, union
+from radpathseg.alignment import aligned_mask, place_within
+from radpathseg.geometry import Geometry, box_shape, intersection, relative, union
 from radpathseg.labels import Label, Terminology
 from radpathseg.segmentation import Mask, Segment, label_boxes
 from radpathseg.steps import Work, at_once, unless
@@ -93,10 +93,20 @@ def stamp(node: Node) -> tuple[Any, ...]:
     return node, *(part.GetMTime() for part in parts), *(x.GetMTime() for x in layers if x)
 
 
-def has_voxels(node: Node) -> bool:
+def lies_on(node: Node, geometry: Geometry) -> bool:
+    """Whether every voxel of the node, in its own coordinates, is one of this grid's."""
     segmentation = node.GetSegmentation()
+    if segmentation.GetSourceRepresentationName() != LABELMAP:
+        return False
     layers = map(segmentation.GetLayerDataObject, range(segmentation.GetNumberOfLayers()))
-    return any(voxels is not None and voxels.max() > 0 for voxels in map(_voxels, layers))
+    boxes = (place_within(_grid_of(x), geometry) for x in layers if _voxels(x) is not None)
+    return all(box and intersection(box, geometry.whole) == box for box in boxes)
+
+
+def is_untouched(node: Node) -> bool:
+    segmentation = node.GetSegmentation()
+    parts = map(segmentation.GetSegment, segmentation.GetSegmentIDs())
+    return all(status_of(part) == MODELS for part in parts)
 
 
 def checksum(mask: Mask) -> str:
@@ -200,6 +210,13 @@ def _voxels(layer: Any) -> np.ndarray | None:
     return vtk_to_numpy(scalars).reshape(layer.GetDimensions()[::-1])
 
 
+def _grid_of(layer: Any) -> Geometry:
+    matrix, shape = vtk.vtkMatrix4x4(), layer.GetDimensions()[::-1]
+    layer.GetImageToWorldMatrix(matrix)
+    box = tuple(slice(s, s + n) for s, n in zip(layer.GetExtent()[4::-2], shape, strict=True))
+    return Geometry(shape, slicer.util.arrayFromVTKMatrix(matrix)).cropped(box)
+
+
 def _key(layer: Any, to_volume: np.ndarray, geometry: Geometry) -> Any:
     return layer and (layer.GetMTime(), to_volume.tobytes(), geometry.ijk_to_ras.tobytes())
 
@@ -208,12 +225,8 @@ def _masks(layer: Any, to_volume: np.ndarray, geometry: Geometry) -> Work[Masks]
     voxels = _voxels(layer)
     if voxels is None:
         return {}
-    matrix = vtk.vtkMatrix4x4()
-    layer.GetImageToWorldMatrix(matrix)
-    own = Geometry(voxels.shape, to_volume @ slicer.util.arrayFromVTKMatrix(matrix))
-    own = own.cropped(
-        tuple(slice(s, s + n) for s, n in zip(layer.GetExtent()[4::-2], voxels.shape, strict=True))
-    )
+    own = _grid_of(layer)
+    own = replace(own, ijk_to_ras=to_volume @ own.ijk_to_ras)
     if voxels.dtype.kind == "f":
         voxels = voxels.astype(np.uint16)
     return (yield from masks_of(voxels, own, geometry))
