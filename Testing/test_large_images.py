@@ -104,6 +104,19 @@ def test_what_is_painted_while_a_result_is_written_is_kept(user, slowly):
 
 
 @pytest.mark.parametrize("user", ["DSSegment"], indirect=True)
+def test_an_edited_segment_stays_alone_in_its_layer_when_the_others_are_replaced(user, slowly):
+    user.click("Segment")
+    user.paint(user.structure, user.corner)
+    before = user.labels()
+    user.click("Segment")
+    layer = slicer.util.arrayFromSegmentInternalBinaryLabelmap(
+        user.output, user.segment_id(user.structure)
+    )
+    assert np.count_nonzero(layer) == user.mask(user.structure).sum()
+    assert np.array_equal(user.labels(), before)
+
+
+@pytest.mark.parametrize("user", ["DSSegment"], indirect=True)
 def test_an_input_that_goes_while_its_result_is_written_gives_a_message(user, slowly):
     user.click("Segment", wait=False)
     user.wait(lambda: "result" in user.session.chores)

@@ -1,7 +1,7 @@
 """Reads and writes a segmentation node's voxels as the engine's masks."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -170,25 +170,44 @@ def writing_masks(
             for plane, inside in zip(array[relative(mask.box, box)], mask.inside, strict=True):
                 np.copyto(plane, values[id], where=inside, casting="unsafe")
                 yield
+    staying = yield from _layers_without(segmentation, masks)
     if stamp(node) != before:
         return False
 
     node.RemoveClosedSurfaceRepresentation()
-    kept = [
-        segmentation.GetSegment(id).GetRepresentation(LABELMAP) for id in values if id not in masks
-    ]
+    for id, rest in staying.items():
+        segmentation.GetSegment(id).AddRepresentation(LABELMAP, rest)
     for id in masks:
         part = segmentation.GetSegment(id)
-        old = part.GetRepresentation(LABELMAP)
-        if any(old is other for other in kept) and (voxels := _voxels(old)) is not None:
-            voxels[voxels == part.GetLabelValue()] = 0  # It leaves a layer that others stay in.
-            old.GetPointData().GetScalars().Modified()
         part.SetLabelValue(values[id])
         part.AddRepresentation(LABELMAP, layer)
-    for id in masks:
+    for id in (*staying, *masks):
         segmentation.InvokeEvent(slicer.vtkSegmentation.RepresentationModified, id)
     layer.Modified()
     return True
+
+
+def _layers_without(segmentation: Any, leaving: Collection[str]) -> Work[dict[str, Any]]:
+    """For each segment whose layer others leave, a copy of that layer without their voxels."""
+    sharing: dict[Any, dict[str, int]] = {}
+    for id in segmentation.GetSegmentIDs():
+        part = segmentation.GetSegment(id)
+        sharing.setdefault(part.GetRepresentation(LABELMAP), {})[id] = part.GetLabelValue()
+    copies: dict[str, Any] = {}
+    for old, values in sharing.items():
+        gone, voxels = [v for id, v in values.items() if id in leaving], _voxels(old)
+        if voxels is None or len(gone) in (0, len(values)):
+            continue
+        layer = slicer.vtkOrientedImageData()
+        layer.CopyStructure(old)
+        layer.CopyDirections(old)
+        layer.AllocateScalars(old.GetScalarType(), 1)
+        array = vtk_to_numpy(layer.GetPointData().GetScalars()).reshape(voxels.shape)
+        for plane, out in zip(voxels, array, strict=True):
+            np.multiply(plane, np.isin(plane, gone, invert=True), out=out)
+            yield
+        copies |= {id: layer for id in values if id not in leaving}
+    return copies
 
 
 def _values(parts: Mapping[str, Any]) -> dict[str, int]:
