@@ -86,10 +86,6 @@ def test_a_run_resumed_on_the_gpu_gives_a_model_that_works_on_the_cpu(tmp_path, 
     )
 
 
-RECIPES = {
-    "cardiac-mri": layouts.acdc, "abdomen-ct": layouts.synapse,
-    "brain-tumor-mri": layouts.brats, "colon-glands": layouts.glas,
-}  # fmt: skip
 PAPERS = {
     "paper-acdc": layouts.acdc,
     "paper-brats": layouts.decathlon_brain,
@@ -97,10 +93,10 @@ PAPERS = {
 }
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", layouts.BUNDLED)
 def test_the_gpu_cuts_the_cpus_patches(tmp_path, recipe):
     settings = ["augmentation.noise=[0,0,0]", "schedule.batch=4"]  # Its noise is its own.
-    data = RECIPES[recipe](tmp_path / "data")
+    data = layouts.BUNDLED[recipe](tmp_path / "data")
     plan, cache = layouts.prepared(data, tmp_path / "out", recipe=recipe, settings=settings)
     both = [
         Patches(cache, cache.cases, plan, augment=True, device=torch.device(device))
@@ -113,9 +109,9 @@ def test_the_gpu_cuts_the_cpus_patches(tmp_path, recipe):
         assert (gpu.image.cpu() - cpu.image).abs().mean() < 2e-3
 
 
-@pytest.mark.parametrize("recipe", RECIPES | PAPERS)
+@pytest.mark.parametrize("recipe", layouts.BUNDLED | PAPERS)
 def test_float16_gradients_agree_with_float32(tmp_path, recipe):
-    data = (RECIPES | PAPERS)[recipe](tmp_path / "data")
+    data = (layouts.BUNDLED | PAPERS)[recipe](tmp_path / "data")
     plan, cache = layouts.prepared(
         data, tmp_path / "out", recipe=recipe, settings=["schedule.batch=2"]
     )

@@ -110,6 +110,11 @@ def cocahis(root):
     return root
 
 
+BUNDLED = {
+    "cardiac-mri": acdc, "abdomen-ct": synapse, "brain-tumor-mri": brats, "colon-glands": glas,
+}  # fmt: skip
+
+
 def prepared(data, out, **options):
     radpathseg.train(data, out, prepare_only=True, **options)
     return read_plan(out / "training"), Cache(out / "training" / "cache")

@@ -154,14 +154,10 @@ def test_augmentation_keeps_labels_on_their_voxels(tmp_path):
     assert not torch.equal(patches[0].image, patches[1].image)
 
 
-@pytest.mark.parametrize(
-    ("recipe", "layout"),
-    [("cardiac-mri", "acdc"), ("abdomen-ct", "synapse"), ("brain-tumor-mri", "brats"),
-     ("colon-glands", "glas")],
-)  # fmt: skip
-def test_cutting_on_another_device_stays_there_and_waits_for_no_value(tmp_path, recipe, layout):
+@pytest.mark.parametrize("recipe", layouts.BUNDLED)
+def test_cutting_on_another_device_stays_there_and_waits_for_no_value(tmp_path, recipe):
     """The meta device refuses both, but it has no generator for noise."""
-    data, settings = getattr(layouts, layout)(tmp_path / "data"), ["augmentation.noise=[0,0,0]"]
+    data, settings = layouts.BUNDLED[recipe](tmp_path / "data"), ["augmentation.noise=[0,0,0]"]
     plan, cache = layouts.prepared(data, tmp_path / "out", recipe=recipe, settings=settings)
     patches = Patches(cache, cache.cases, plan, augment=True, device=torch.device("meta"))
     for step in range(6):

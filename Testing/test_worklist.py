@@ -29,7 +29,7 @@ def test_a_worklist_works_ahead_and_continues_after_a_crash(open_panel, tmp_path
     user.wait()
     edited = user.mask("gland")
     user.panel.timer.stop()
-    user.control.worklist.current = None  # A crash saves nothing on its way out.
+    user.control.worklist.corrections.current = None  # A crash saves nothing on its way out.
     slicer.mrmlScene.Clear(0)
 
     user = open_panel("DRAHistology")
@@ -129,7 +129,7 @@ def test_a_draft_from_slicers_writer_opens_whole(corrector, tmp_path, cropped):
     storage.SetFileName(str(corrector.draft))
     assert storage.WriteData(corrector.output)
     written = corrector.draft.read_bytes()
-    corrector.control.worklist.current = None
+    corrector.control.worklist.corrections.current = None
     corrector.click("Worklist...", tmp_path)
     assert everything_in(corrector.output, corrector.session.volume) == before
     assert corrector.draft.read_bytes() == written

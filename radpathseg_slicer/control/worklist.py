@@ -1,8 +1,4 @@
-"""A folder of cases to correct one after another, or to run as a batch.
-
-The state is the files themselves, so it survives a crash: a case with a draft is in progress,
-and one with a corrected file is done.
-"""
+"""A folder of cases to correct one after another, or to run as a batch."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,33 +6,27 @@ from pathlib import Path
 from typing import Any
 
 from radpathseg.errors import RadPathSegError
-from radpathseg.model.folder import Model
 from radpathseg.result import Options
-from radpathseg.steps import Work, at_once, unless
+from radpathseg.steps import Work, at_once
 from radpathseg.worker.client import Job
 from radpathseg.worker.replies import Listed, Opened
+from radpathseg_slicer.control.corrections import DONE, IN_PROGRESS, Corrections
 from radpathseg_slicer.control.files import Files
-from radpathseg_slicer.control.segmenting import UNCERTAINTY_ROLE, Segmenting
+from radpathseg_slicer.control.segmenting import Segmenting
 from radpathseg_slicer.control.session import Session
-from radpathseg_slicer.scene import drafts, results, segments
-from radpathseg_slicer.scene.nodes import Node, in_scene, remove_node
 
 RESULTS_FOLDER = "RadPathSeg results"
-WAITING, SEGMENTED, IN_PROGRESS, DONE = "waiting", "segmented", "in progress", "done"
+WAITING, SEGMENTED = "waiting", "segmented"
 SAVING, FINISHING, CHANGING = "saving a draft", "saving a corrected case", "changing the case"
 """The worklist's chores."""
 
 
 class Worklist:
     def __init__(self, session: Session, segmenting: Segmenting, files: Files) -> None:
-        self.session, self.segmenting, self.files = session, segmenting, files
+        self.session = session
+        self.corrections = Corrections(session, segmenting, files)
         self.folder = Path()
         self.cases: dict[str, Listed] = {}
-        self.saved: dict[str, str] = {}
-        self.current: str | None = None
-        self._inputs: list[Node] = []
-        self._output: Node = None
-        self._stored: Any = None
 
     def ordered(self) -> list[Listed]:
         cases = list(self.cases.values())
@@ -46,7 +36,7 @@ class Worklist:
 
     def status(self, case: Listed) -> str:
         fallback = WAITING if case.doubt is None else SEGMENTED
-        return self.saved.get(case.name) or case.error or fallback
+        return self.corrections.saved.get(case.name) or case.error or fallback
 
     def table(self) -> list[dict[str, Any]]:
         return [
@@ -57,13 +47,10 @@ class Worklist:
         self._check_free()
 
         def opening(cases: list[Listed]) -> Work[None]:
-            yield from self._closing()
+            yield from self.corrections.closing()
             self.folder, self.cases = folder, {case.name: case for case in cases}
             self.session.settings["worklist"] = str(folder)
-            self.saved = {
-                case.name: status for status in (DONE, IN_PROGRESS) for case in cases
-                if self._path(case.name, status).exists()
-            }  # fmt: skip
+            self.corrections.look_in(folder / RESULTS_FOLDER, self.cases)
             self._open_next()
 
         self.session.start(
@@ -75,24 +62,24 @@ class Worklist:
 
     def open_case(self, name: str) -> None:
         self._check_free()
-        self._begin(CHANGING, self._saving(), lambda _: self._request(name))
+        self._begin(CHANGING, self.corrections.saving(), lambda _: self._request(name))
 
     def save_and_next(self) -> None:
         if not self.cases:
             raise RadPathSegError("Choose a folder of cases first.")
         self._check_free()
-        self._begin(FINISHING, self._storing(DONE), lambda _: self._open_next())
+        self._begin(FINISHING, self.corrections.storing(DONE), lambda _: self._open_next())
 
     def autosave(self) -> None:
-        if not {SAVING, FINISHING, CHANGING} & self.session.chores.keys():
-            self._begin(SAVING, self._saving())
+        if SAVING not in self.session.chores and not self._is_moving_on:
+            self._begin(SAVING, self.corrections.saving())
 
     def save_now(self) -> None:
         """Before the scene or the module closes."""
         finishing = FINISHING in self.session.chores
         for name in (SAVING, FINISHING, CHANGING):
             self.session.chores.pop(name, None)
-        at_once(self._storing(DONE) if finishing else self._saving())
+        at_once(self.corrections.storing(DONE) if finishing else self.corrections.saving())
 
     def run_batch(self, folder: Path, output: Path, truth: Path | None) -> None:
         def done(counts: tuple[int, int]) -> None:
@@ -108,15 +95,10 @@ class Worklist:
     def tick(self) -> None:
         """While the worker is free it segments ahead: the next case, or all to rank them."""
         session = self.session
-        if not self.cases or session.worker.is_busy or session.foreground:
+        if not self.cases or session.worker.is_busy or session.foreground or self._is_moving_on:
             return
-        if {FINISHING, CHANGING} & session.chores.keys():
-            return
-        todo = [
-            c
-            for c in self.ordered()
-            if c.name not in self.saved and c.name != self.current and not c.error
-        ]
+        begun = {*self.corrections.saved, self.corrections.current}
+        todo = [c for c in self.ordered() if c.name not in begun and not c.error]
         todo = todo if self.session.settings["doubtful_first"] else todo[:1]
         if case := next((c for c in todo if c.doubt is None), None):
 
@@ -138,17 +120,15 @@ class Worklist:
             )
 
     def _request(self, name: str) -> None:
-        model, stored = self.session.model, self._stored
-        saved = self._path(name, self.saved[name]) if name in self.saved else None
+        model, stored = self.session.model, self.corrections.stored
 
         def changing(opened: Opened) -> Work[None]:
-            is_same = name == self.current
-            yield from self._closing()
-            if is_same and self._stored != stored:  # Edited since the worker read it.
+            is_same = name == self.corrections.current
+            yield from self.corrections.closing()
+            if is_same and self.corrections.stored != stored:  # Edited since the worker read it.
                 self._request(name)
             else:
-                self.current, self._inputs = name, self.files.load(opened.images)
-                yield from self._showing(opened, saved, model)
+                yield from self.corrections.showing(name, opened, model)
 
         def failed(error: RadPathSegError) -> None:
             self.cases[name] = replace(self.cases[name], error=str(error))
@@ -156,29 +136,17 @@ class Worklist:
 
         self.session.start(
             f"Opening {name}", "open_case", lambda opened: self._begin(CHANGING, changing(opened)),
-            on_error=failed, opens_images=True,
-            settings=self._own_batch(), case=self.cases[name], saved=saved,
+            on_error=failed, opens_images=True, settings=self._own_batch(),
+            case=self.cases[name], saved=self.corrections.saved_file(name),
         )  # fmt: skip
 
-    def _showing(self, opened: Opened, saved: Path | None, model: Model) -> Work[None]:
-        session, volume = self.session, self._inputs[0]
-        if opened.segmented:
-            options = Options(session.settings["quality"])
-            work = self.segmenting.showing(opened.segmented, model, options)
-        else:
-            work = drafts.restoring(saved or Path(), opened.draft, volume)
-        node = yield from unless(lambda: session.volume is not volume, work)
-        if node is None:
-            raise RadPathSegError("The input changed while the case was opened. Open it again.")
-        session.settings["output"] = self._output = node
-        is_stored = saved or segments.is_untouched(node)
-        self._stored = drafts.content_of(node) if is_stored else None
-        if saved:
-            self.segmenting.build_surfaces(node, centre=True)
+    @property
+    def _is_moving_on(self) -> bool:
+        return FINISHING in self.session.chores or CHANGING in self.session.chores
 
     def _check_free(self) -> None:
         self.session.check_free()
-        if {FINISHING, CHANGING} & self.session.chores.keys():
+        if self._is_moving_on:
             raise RadPathSegError("Wait for the case to be saved and the next one to open.")
 
     def _begin(
@@ -187,38 +155,6 @@ class Worklist:
         """Each of these saves the edits, and an older draft must not end after it."""
         self.session.chores.pop(SAVING, None)
         self.session.chores.begin(name, work, then)
-
-    def _saving(self) -> Work[None]:
-        while (
-            self.current
-            and in_scene(self._output)
-            and drafts.content_of(self._output) != self._stored
-        ):
-            yield from self._storing(IN_PROGRESS)
-
-    def _storing(self, status: str) -> Work[None]:
-        if self.current is not None and in_scene(self._output):
-            name, path = self.current, self._path(self.current, status)
-            saving = drafts.saving(path, self._output, self._inputs[0], self.session.reader)
-            self._stored = yield from saving
-            self.saved[name] = status
-            if status == DONE:
-                self._path(name, IN_PROGRESS).unlink(missing_ok=True)
-
-    def _closing(self) -> Work[None]:
-        """Only after its edits are on disk, and only the nodes that the worklist itself loaded."""
-        yield from self._saving()
-        others = [n for n in results.segmentations_of(self._inputs[:1]) if n is not self._output]
-        self.session.editor.show(None, None)
-        if in_scene(self._output):
-            remove_node(self._output.GetNodeReference(UNCERTAINTY_ROLE))
-        for node in [self._output, *([] if others else self._inputs)]:
-            remove_node(node)
-        self.current, self._inputs, self._output = None, [], None
-
-    def _path(self, name: str, status: str) -> Path:
-        kind = "corrected" if status == DONE else "draft"
-        return self.folder / RESULTS_FOLDER / f"{name}.{kind}.seg.nrrd"
 
     def _own_batch(self) -> dict[str, Any]:
         return self._batch(self.folder, self.folder / RESULTS_FOLDER)
