@@ -52,9 +52,10 @@ def user(request, open_panel):
 
 
 @pytest.fixture
-def slowly(monkeypatch):
+def slowly(application, monkeypatch):
     """Small images take the many small steps that large ones do."""
     monkeypatch.setattr("radpathseg.steps.TURN_SECONDS", -1)
+    monkeypatch.setattr("radpathseg_slicer.scene.segments.SLAB_VOXELS", 1)
 
 
 @pytest.fixture

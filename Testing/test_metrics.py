@@ -16,10 +16,11 @@ from radpathseg.metrics.cardiac import cardiac_function
 from radpathseg.metrics.comparison import compare
 from radpathseg.metrics.matching import match_labels
 from radpathseg.metrics.rows import means
-from radpathseg.metrics.sizes import measure
+from radpathseg.metrics.sizes import measuring
 from radpathseg.model.folder import open_model
 from radpathseg.resources import named_label
 from radpathseg.segmentation import Mask, Segment, Segmentation
+from radpathseg.steps import at_once
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
@@ -219,11 +220,12 @@ def test_cardiac_function():
 )
 def test_plausibility_flags(entries, flags):
     own = volume(boxes((12, 12, 12), *((1, box) for box in entries)), (10, 10, 10))
-    size = measure(
+    work = measuring(
         Segment(named_label(1, "spleen"), Mask.of(own.array > 0)),
         own.geometry,
         Image(own.array * 50, own.geometry),
     )
+    size = at_once(work)
     assert len(size.flags) == len(flags) and all(
         a in b for a, b in zip(flags, size.flags, strict=True)
     )

@@ -11,6 +11,7 @@ from radpathseg.labels import Region
 from radpathseg.metrics.units import Units
 from radpathseg.model.description import Description
 from radpathseg.segmentation import Mask, Segment
+from radpathseg.steps import Work, at_once
 
 MIN_PIECE_SHARE = 0.02
 FLAG_VOXELS = 300_000
@@ -27,14 +28,17 @@ class Size:
     flags: tuple[str, ...] = ()
 
 
-def measure(segment: Segment, geometry: Geometry, hounsfield: Image | None) -> Size:
+def measuring(segment: Segment, geometry: Geometry, hounsfield: Image | None) -> Work[Size]:
     units, mask, label = Units.of(geometry), segment.mask, segment.label
     size = mask.count * units.voxel_size
-    mean = None
-    if hounsfield is not None and mask:
-        values = hounsfield.channels[0][mask.box][mask.inside]
-        values = values[np.isfinite(values)] if values.dtype.kind == "f" else values
-        mean = float(values.mean(dtype=np.float64)) if values.size else None
+    total, count = 0.0, 0
+    if hounsfield is not None:
+        for plane, inside in zip(hounsfield.channels[0][mask.box], mask.inside, strict=True):
+            values = plane[inside]
+            values = values[np.isfinite(values)] if values.dtype.kind == "f" else values
+            total, count = total + float(values.sum(dtype=np.float64)), count + values.size
+            yield
+    mean = total / count if count else None
     flags = _flags(segment, size, geometry) if units.size == "ml" else ()
     return Size(label.value, label.name, size, units.size, mean, flags)
 
@@ -52,7 +56,7 @@ def measure_regions(
 
 def measure_all(segments: Sequence[Segment], image: Image, model: Description) -> list[Size]:
     hounsfield = image if model.takes_ct else None
-    sizes = [measure(segment, image.geometry, hounsfield) for segment in segments]
+    sizes = [at_once(measuring(segment, image.geometry, hounsfield)) for segment in segments]
     return sizes + measure_regions(segments, model.regions, image.geometry)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import slicer
 
+from radpathseg.steps import Work
 from radpathseg_slicer.control.cine import Frames
 from radpathseg_slicer.control.comparing import Comparing
 from radpathseg_slicer.control.files import Files
@@ -118,13 +119,15 @@ class Controller:
         elif self._seen_at and time.monotonic() - self._seen_at > SETTLE_SECONDS:
             self._seen_at = None
             if session.output is not None:
-                session.chores.begin("tables", session.reading(), self._refresh_tables)
+                session.chores.begin("tables", self._refreshing_tables())
 
-    def _refresh_tables(self, _: None) -> None:
-        session, held = self.session, self.session.held()
+    def _refreshing_tables(self) -> Work[None]:
+        session = self.session
+        yield from session.reading()
+        held = session.held()
         self._seen = self._stamp()  # Reading marks the edited segments.
         self.worklist.autosave()
-        self.measuring.refresh(held)
+        yield from self.measuring.refreshing(held)
         self.frames.refresh_tables()
         if session.settings["comparing"] and session.settings["truth"] is not None:
             self.comparing.refresh()

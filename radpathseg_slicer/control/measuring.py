@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from radpathseg.metrics.sizes import Size, measure, measure_regions
+from radpathseg.metrics.sizes import Size, measure_regions, measuring
+from radpathseg.steps import Work
 from radpathseg.worker.client import Job
 from radpathseg_slicer.control.session import Session
 from radpathseg_slicer.scene import tables, views
@@ -28,17 +29,17 @@ class Measuring:
     def clear(self) -> None:
         self.rows, self.flags, self.objects, self._outlined = [], [], [], None
 
-    def refresh(self, held: list[Held]) -> None:
+    def refreshing(self, held: list[Held]) -> Work[None]:
         """Only a segment whose voxels or name changed is measured again."""
         session, model = self.session, self.session.model.description
         image = session.scaled(image_of(session.volume))
         scope = session.volume.GetID(), image.geometry.ijk_to_ras.tobytes(), model.takes_ct
         keys = [(h.checksum, h.segment.label, scope) for h in held]
         hounsfield = image if model.takes_ct else None
-        self._sizes = {
-            key: self._sizes.get(key) or measure(h.segment, image.geometry, hounsfield)
-            for key, h in zip(keys, held, strict=True)
-        }
+        self._sizes = {key: self._sizes[key] for key in keys if key in self._sizes}
+        for key, h in zip(keys, held, strict=True):
+            if key not in self._sizes:
+                self._sizes[key] = yield from measuring(h.segment, image.geometry, hounsfield)
         sizes = [self._sizes[key] for key in keys]
         self.flags = [flag for size in sizes for flag in size.flags]
         sizes += measure_regions(

@@ -11,13 +11,14 @@ import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
 from radpathseg.alignment import aligned_mask, place_within
-from radpathseg.geometry import Geometry, box_shape, intersection, relative, union
+from radpathseg.geometry import Box, Geometry, box_shape, intersection, relative, union
 from radpathseg.labels import Label, Terminology
 from radpathseg.segmentation import Mask, Segment, label_boxes
 from radpathseg.steps import Work, at_once, unless
 from radpathseg_slicer.scene.nodes import Node, matrix_between, watch_time
 
 LABELMAP = "Binary labelmap"
+SLAB_VOXELS = 2**23
 VALUE_TAG, NAME_TAG, CHECKSUM_TAG = (f"RadPathSeg.{key}" for key in ("Value", "Name", "Checksum"))
 MODELS, EDITED, APPROVED, FLAGGED = range(4)
 """Slicer's own statuses: not started, in progress, completed and flagged."""
@@ -254,8 +255,15 @@ def _masks(layer: Any, to_volume: np.ndarray, geometry: Geometry) -> Work[Masks]
 def masks_of(voxels: np.ndarray, own: Geometry, geometry: Geometry) -> Work[Masks]:
     """The masks lie on `geometry`. All nodes have a place in the scene."""
     own, geometry = (replace(g, calibrated=True) for g in (own, geometry))
+    boxes: dict[int, Box] = {}
+    depth = max(SLAB_VOXELS // voxels[0].size, 1)
+    for start in range(0, len(voxels), depth):
+        for value, (slices, *plane) in label_boxes(voxels[start : start + depth]).items():
+            box = slice(start + slices.start, start + slices.stop), *plane
+            boxes[value] = union(box, boxes.get(value, box))
+        yield
     masks = {}
-    for value, box in label_boxes(voxels).items():
+    for value, box in sorted(boxes.items()):
         inside = np.empty(box_shape(box), bool)
         for plane, out in zip(voxels[box], inside, strict=True):
             yield
