@@ -27,6 +27,7 @@ from radpathseg_training.datasets.layouts import open_dataset
 from radpathseg_training.lesions import transplanted, with_contrast, with_label_contrast
 from radpathseg_training.loop import Trainer
 from radpathseg_training.optimisers import NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS, orthogonalised
+from radpathseg_training.plan import Augmentation
 from radpathseg_training.planning import make_plan
 from radpathseg_training.recipe import RECIPES, read_overrides, read_recipe
 from radpathseg_training.sampling import Patches
@@ -152,6 +153,17 @@ def test_augmentation_keeps_labels_on_their_voxels(tmp_path):
             bright, plain, dark = (image[classes == n].median() for n in (1, 0, 2))
             assert not (bright <= plain or plain <= dark)  # A class outside the patch has NaN.
     assert not torch.equal(patches[0].image, patches[1].image)
+
+
+@pytest.mark.parametrize("nearest", [0, 1])
+def test_nearest_cutting_makes_no_value_that_the_case_lacks(tmp_path, nearest):
+    plan, cache = layouts.prepared(
+        layouts.brats(tmp_path / "data"), tmp_path / "out", recipe="brain-tumor-mri"
+    )
+    turned = replace(plan, augmentation=Augmentation(rotation=(1, 20, 40), nearest=nearest))
+    case = cache.cases[0]
+    image = Patches(cache, [case], turned, augment=True)[0].image
+    assert np.isin(image, [0, *np.unique(cache.array(case, "image"))]).all() == bool(nearest)
 
 
 @pytest.mark.parametrize("recipe", layouts.BUNDLED)

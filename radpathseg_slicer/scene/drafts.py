@@ -59,7 +59,7 @@ def restoring(path: Path, draft: Draft | None, volume: Node) -> Work[Node]:
 
 
 def content_of(node: Node) -> Any:
-    """Changes with whatever a file keeps. Building surfaces does not change it."""
+    """Changes with a segment's voxels or description. Building surfaces does not change it."""
     segmentation = node.GetSegmentation()
     ids = segmentation.GetSegmentIDs()
     layers = (segmentation.GetSegment(id).GetRepresentation(segments.LABELMAP) for id in ids)

@@ -40,9 +40,13 @@ class Augmentation(Strict):
     thick_slices: Chance = NEVER
     gamma: Chance = NEVER
     inverted_gamma: Chance = NEVER
+    nearest: float = 0.0
+    """The share of patches whose image is cut as its labels are, so no edge blurs or shifts."""
 
     def __post_init__(self) -> None:
-        for name, (chance, low, high) in vars(self).items():
+        require(0 <= self.nearest <= 1, "nearest must be 0 to 1")
+        chances = {name: value for name, value in vars(self).items() if name != "nearest"}
+        for name, (chance, low, high) in chances.items():
             require(0 <= chance <= 1 and low <= high, f"{name} must be [chance, low, high]")
 
 

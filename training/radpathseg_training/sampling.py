@@ -13,7 +13,7 @@ from torch.utils.data import Dataset
 from radpathseg.inference.prepare import CPU
 from radpathseg.networks.losses import IGNORE
 from radpathseg_training.cache import Cache, CachedCase
-from radpathseg_training.cutting import Patch, Stored, cut_slices, cut_volume, sent
+from radpathseg_training.cutting import Mode, Patch, Stored, cut_slices, cut_volume, sent
 from radpathseg_training.intensity import amount, augment_intensity
 from radpathseg_training.lesions import transplanted, with_contrast, with_label_contrast
 from radpathseg_training.plan import Augmentation, Plan
@@ -93,10 +93,12 @@ class Patches(Dataset[Batch]):
         centre = self._centre(case, pixels.shape[1:], np.linalg.norm(matrix, axis=1), random)
         slicewise = np.allclose(np.abs(matrix[0]), (1, 0, 0)) and not matrix[1:, 0].any()
         places = self._places(matrix, centre, random, slicewise=slicewise)
+        share = self.augmentation.nearest
+        mode: Mode = "nearest" if share and random.random() < share else "bilinear"
         if not slicewise:
-            return cut_volume(pixels, planes, places)
+            return cut_volume(pixels, planes, places, mode)
         wanted = centre[0] + matrix[0, 0] * _offsets(self.settings.patch_kji[0])
-        return cut_slices(pixels, planes, wanted.round().astype(int), places[1:, 0])
+        return cut_slices(pixels, planes, wanted.round().astype(int), places[1:, 0], mode)
 
     def _patch(self, case: CachedCase, random: Generator) -> Patch:
         image, classes = self._cut(case, random)
