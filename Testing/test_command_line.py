@@ -8,6 +8,7 @@ import pytest
 
 import radpathseg
 from helpers import gland_labels, glands, heart, heart_labels, write
+from radpathseg.cli.bar import Pace
 from radpathseg.formats.reading import read_layers
 
 
@@ -100,3 +101,12 @@ def test_doctor_reports_the_checksums(cli):
     status, out, _ = cli("doctor")
     assert status == 0 and "Device:" in out and "Memory:" in out
     assert all(model.weights_sha256 in out for model in radpathseg.models())
+
+
+@pytest.mark.parametrize("start", [0.03, 0.6], ids=["new", "resumed"])
+def test_the_time_left_does_not_go_by_a_runs_quick_start(start):
+    pace = Pace()
+    pace.seconds_left(10, start)
+    for second in range(11, 61):
+        left = pace.seconds_left(second, start + (second - 10) / 7200)
+    assert left == pytest.approx((1 - start) * 7200 - 50)

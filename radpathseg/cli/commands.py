@@ -1,22 +1,18 @@
 """Each command calls the Python interface, and prints. Progress goes to standard error."""
 
 import json
-import os
 import sys
-import time
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from tqdm import tqdm
 
 from radpathseg import api
+from radpathseg.cli.bar import progress_bar
 from radpathseg.formats.tables import as_text
 from radpathseg.metrics.rows import Row, means
 from radpathseg.model.card import card_text
 from radpathseg.model.folder import open_model
-from radpathseg.progress import Progress, stage_kind
 from radpathseg.result import Cine
 
 BRIEF = (
@@ -35,14 +31,13 @@ BRIEF = (
     "object_dice",
     "lesion_dice",
 )
-LOG_SECONDS = 30
 
 
 def demo(options: Namespace) -> None:
     from radpathseg.demonstration import free_folder
 
     folder = Path(options.output) if options.output else free_folder(Path("radpathseg-demo"))
-    with _bar() as progress:
+    with progress_bar() as progress:
         rows = api.demo(folder, progress)
     print(as_text({key: row[key] for key in BRIEF[:8]} for row in rows))
     print("\nThese are drawn phantoms: their scores show that the software runs, not its accuracy.")
@@ -62,7 +57,7 @@ def models(options: Namespace) -> None:
 
 
 def segment(options: Namespace) -> None:
-    with _bar() as progress:
+    with progress_bar() as progress:
         result = api.segment(
             options.inputs,
             options.model,
@@ -84,7 +79,7 @@ def batch(options: Namespace) -> int:
     from radpathseg.cohort.summary import summarise
 
     ending = "." + options.format.lower().lstrip(".") if options.format else ""
-    with _bar() as progress:
+    with progress_bar() as progress:
         records = api.batch(
             options.folder,
             options.model,
@@ -132,7 +127,7 @@ def train(options: Namespace) -> None:
         "device",
         "prepare_only",
     )
-    with _bar() as progress:
+    with progress_bar() as progress:
         model = api.train(
             options.data, options.output, progress=progress, say=tqdm.write,
             **{name: getattr(options, name) for name in names},
@@ -147,38 +142,3 @@ def doctor(options: Namespace) -> int:
     diagnosis = diagnose()
     print(diagnosis.text)
     return 0 if diagnosis.healthy else 1
-
-
-@contextmanager
-def _bar() -> Iterator[Progress]:
-    """A bar with the time left on a terminal. A log gets a line for each stage and half minute."""
-    terminal = sys.stderr.isatty()
-    layout = "{percentage:3.0f}%|{bar:20}| {remaining} left. {desc}"
-    leading = os.environ.get("RANK", "0") == "0"
-    with tqdm(
-        total=1,
-        bar_format=layout,
-        leave=False,
-        disable=not (terminal and leading),
-        smoothing=0,
-        miniters=0,
-    ) as bar:
-        logged: dict[str, float] = {}
-        started = time.monotonic()
-
-        def report(stage: str, done: float) -> None:
-            if terminal:
-                bar.set_description_str(stage, refresh=False)
-                bar.update(done - bar.n)
-                return
-            kind, seconds = stage_kind(stage), time.monotonic() - started
-            if leading and (kind not in logged or seconds - max(logged.values()) > LOG_SECONDS):
-                left = (
-                    f", {tqdm.format_interval(seconds * (1 - done) / done)} left"
-                    if seconds > LOG_SECONDS and done
-                    else ""
-                )
-                print(f"{stage} ({done:.0%}{left})", file=sys.stderr, flush=True)
-                logged[kind] = seconds
-
-        yield report
