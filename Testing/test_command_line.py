@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ import radpathseg
 from helpers import gland_labels, glands, heart, heart_labels, write
 from radpathseg.cli.bar import Pace
 from radpathseg.formats.reading import read_layers
+from radpathseg.tuning import SPINS_BEFORE_SLEEP
 
 
 def test_help_imports_nothing_heavy():
@@ -20,6 +22,22 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
     assert "argparse" in imported and not imported & {"torch", "numpy", "SimpleITK"}
     assert "--model" in run.stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="torch uses GNU OpenMP on Linux")
+@pytest.mark.parametrize(
+    ("own", "spins"), [({}, SPINS_BEFORE_SLEEP), ({"OMP_WAIT_POLICY": "passive"}, 0)]
+)
+def test_torchs_threads_spin_briefly_unless_the_user_has_chosen(tmp_path, monkeypatch, own, spins):
+    monkeypatch.delenv("GOMP_SPINCOUNT", raising=False)
+    image = write(tmp_path / "glands.png", glands()[0])
+    words = ["segment", image, "--model", "colon-glands", "-o", tmp_path / "labels.png"]
+    run = subprocess.run(
+        [sys.executable, "-m", "radpathseg", *words],
+        env=os.environ | own | {"OMP_DISPLAY_ENV": "verbose"},
+        capture_output=True, text=True, check=True,
+    )  # fmt: skip
+    assert f"GOMP_SPINCOUNT = '{spins}'" in run.stderr
 
 
 def test_the_demo_writes_labels_scores_and_pictures_and_never_over_the_last(

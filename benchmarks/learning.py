@@ -14,12 +14,12 @@ from scipy import ndimage
 import radpathseg
 from accuracy import validation_cases
 from common import DATA_SETS, Case, arguments, cases, scratch, show, show_machine, timed
-from radpathseg.allocator import tune_memory
 from radpathseg.formats.reading import read_layers
 from radpathseg.formats.writing import write_labels
 from radpathseg.metrics.rows import Row, means
 from radpathseg.model.card import mean_dice
 from radpathseg.segmentation import Segmentation
+from radpathseg.tuning import tune_process
 
 ABLATIONS = {
     "cardiac-mri": ("", "+single-scale", "+no-gates", "+no-cross-attention"),
@@ -127,7 +127,7 @@ TRIALS = {
 
 if __name__ == "__main__":
     options = arguments(__doc__, list(TRIALS)).parse_args()
-    tune_memory()
+    tune_process()
     show_machine()
     for trial in options.only:
         with scratch() as work:

@@ -15,7 +15,6 @@ import SimpleITK as sitk
 import torch
 
 from common import DATA_SETS, Case, cases
-from radpathseg.allocator import tune_memory
 from radpathseg.model.folder import open_model
 
 Work = Callable[[], Any]
@@ -26,7 +25,6 @@ TRAINING_STEPS, TRAINING_BATCH = 10, 2
 def ours(model: str, case: Case, folder: Path, data: Path) -> Work:
     import radpathseg
 
-    tune_memory()  # As the command line and the modules' worker do.
     ending = ".png" if model == "colon-glands" else ".nii.gz"
     outputs = (folder / f"{n}{ending}" for n in count())
     radpathseg.segment(case[0], model, next(outputs))
@@ -137,8 +135,6 @@ def our_metrics(model: str, case: Case, folder: Path, data: Path) -> Work:
     """For metrics, the case's input is a prediction. Each returns every organ's Dice and HD95."""
     import radpathseg
 
-    tune_memory()
-
     def work() -> list[tuple[float, float]]:
         rows = radpathseg.evaluate(case[0][0], case[1])
         return [(row["dice"], row["hd95"]) for row in rows if row["status"] == "scored"]
@@ -180,7 +176,6 @@ def our_training(model: str, case: Case, folder: Path, data: Path) -> Work:
     from radpathseg_training.loop import Trainer
     from radpathseg_training.run import read_plan
 
-    tune_memory()
     source, settings = data / DATA_SETS[model] / "train", [f"schedule.batch={TRAINING_BATCH}"]
     radpathseg.train(source, folder, recipe=model, settings=settings, prepare_only=True)
     plan, cache = read_plan(folder / "training"), Cache(folder / "training" / "cache")

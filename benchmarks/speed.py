@@ -17,6 +17,7 @@ import numpy as np
 import radpathseg
 from common import Case, arguments, clinical_case, peak_gb, scratch, show, show_machine, timed
 from radpathseg.metrics.rows import Row, means
+from radpathseg.tuning import tune_process
 
 RACES = {
     "cardiac": ("cardiac-mri", "ours", "nnunet"),
@@ -36,6 +37,8 @@ _loaded: dict[str, Any] = {}
 
 def load(name: str, model: str, case: Case, folder: Path, data: Path) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if name.startswith("our"):
+        tune_process()  # As the command line and the modules' worker do.
     import peers
 
     folder.mkdir()

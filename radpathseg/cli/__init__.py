@@ -3,9 +3,9 @@
 import sys
 from collections.abc import Sequence
 
-from radpathseg.allocator import tune_memory
 from radpathseg.cli.arguments import build_parser
 from radpathseg.errors import RadPathSegError
+from radpathseg.tuning import tune_process
 
 INTERRUPTED = 130
 
@@ -15,7 +15,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")  # A console may lack a name's characters.
-    tune_memory()
+    tune_process()
     from radpathseg.cli import commands
 
     try:

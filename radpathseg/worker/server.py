@@ -9,10 +9,10 @@ import traceback
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from radpathseg.allocator import tune_memory
 from radpathseg.errors import Cancelled, RadPathSegError, SeveralSeries
 from radpathseg.progress import stage_kind
 from radpathseg.steps import at_once
+from radpathseg.tuning import tune_process
 from radpathseg.worker.protocol import Message, putting, taking
 
 REPORT_SECONDS = 0.04
@@ -50,7 +50,7 @@ def serve(request_path: str, reply_path: str) -> None:
     commands = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     requests, replies = _attach(request_path), _attach(reply_path)
-    tune_memory()
+    tune_process()
     jobs: queue.SimpleQueue[str | None] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(commands, jobs, report), daemon=True).start()
     report.send(Message("ready"))
