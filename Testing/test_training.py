@@ -96,7 +96,7 @@ def test_two_processes_train_one_model_from_a_cache_without_the_file_formats(tmp
         "--nproc-per-node=2",
         "--master-addr=127.0.0.1",
     ]
-    subprocess.run(
+    done = subprocess.run(
         [
             *torchrun,
             "--master-port=29617",
@@ -109,8 +109,10 @@ def test_two_processes_train_one_model_from_a_cache_without_the_file_formats(tmp
             "--device",
             "cpu",
         ],
-        check=True,
+        capture_output=True,
+        text=True,
     )
+    assert done.returncode == 0 and "leaked" not in done.stderr, done.stderr
     card = radpathseg.train(data, out, resume=True).card
     assert (
         card.training_run.startswith("6 steps") and "2 x " in card.training_run and card.evaluations

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import os
 import platform
+import sys
 
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
 OBJECTS_PER_COLLECTION = 50_000
@@ -19,10 +20,16 @@ def tune_process() -> None:
         os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS_BEFORE_SLEEP))
     # Searching torch's objects for cycles, during its import and at exit, is a third of a command.
     gc.set_threshold(OBJECTS_PER_COLLECTION)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     # glibc unmaps each freed block of a few megabytes, and the next layer pays to fault it in.
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_THRESHOLD, 32 << 20)
         mallopt(M_TRIM_THRESHOLD, 512 << 20)
         mallopt(M_TOP_PAD, 16 << 20)
+
+
+def _skip_last_collection() -> None:
+    # Triton, which torch's optimisers import, lists as leaks whatever is not collected.
+    if "triton" not in sys.modules:
+        gc.freeze()
