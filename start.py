@@ -9,13 +9,16 @@ import os
 import shutil
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-ENVIRONMENT = ROOT / ".venv"
-PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-TESTED_TORCH = "torch==2.13.0"
+ENVIRONMENT, SLICERS_ENVIRONMENT = ROOT / ".venv", ROOT / ".venv-slicer"
+NEWEST_PYTHON = (ROOT / ".python-version").read_text(encoding="utf-8").strip()
+"""The newest for which h5py and python-gdcm have builds."""
+SLICERS_PYTHON = "3.12"
+TESTED_TORCH = "torch==2.16.0"
+NO_TESTS = 5
+"""pytest's status where `-k` leaves one environment nothing to run."""
 TEST_LIBRARIES = {
     "EGL": "libegl1", "EGL_mesa": "libegl-mesa0", "GL": "libgl1", "xkbcommon": "libxkbcommon0",
     "dbus-1": "libdbus-1-3", "fontconfig": "libfontconfig1", "glib-2.0": "libglib2.0-0",
@@ -23,18 +26,41 @@ TEST_LIBRARIES = {
 """Qt and slicer-core need these on Linux. The values are Debian's and Ubuntu's packages."""
 
 
-def install(extras: str) -> None:
-    """Does nothing when the same requirements were installed before."""
-    stamp = ENVIRONMENT / f"installed{extras}"
-    wanted = b"".join(
+def find_python(*versions: str) -> str:
+    """The first of these versions that is installed."""
+    for version in versions:
+        # pyenv's launchers start only the version that is selected.
+        selected = os.environ | {"PYENV_VERSION": version}
+        for name, *options in ([f"python{version}"], ["py", f"-{version}"]):
+            if program := shutil.which(name):
+                command = [program, *options, "-c", "import sys; print(sys.executable)"]
+                found = subprocess.run(command, env=selected, capture_output=True, text=True)
+                if not found.returncode:
+                    return found.stdout.strip()
+    sys.exit(f"This needs Python {' or '.join(versions)}. Install it, and run this again.")
+
+
+def install(environment: Path, extras: str, *versions: str) -> Path:
+    """Returns the environment's Python. Does nothing when the same was installed before."""
+    python = environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    stamp, base = environment / f"installed{extras}", environment / "base"
+    wanted = TESTED_TORCH.encode() + b"".join(
         (ROOT / name).read_bytes() for name in ("pyproject.toml", "radpathseg/requirements.txt")
     )
-    if stamp.exists() and stamp.read_bytes() == wanted:
-        return
-    print("Installing into .venv. This takes a few minutes, once.", file=sys.stderr)
-    venv.create(ENVIRONMENT, with_pip=True)
-    run(PYTHON, "-m", "pip", "install", "--quiet", TESTED_TORCH, "--editable", f"{ROOT}{extras}")
-    stamp.write_bytes(wanted)
+    maker = find_python(*versions)
+    if not base.exists() or base.read_bytes() != os.fsencode(maker):
+        run(maker, "-m", "venv", "--clear", environment)
+        base.write_bytes(os.fsencode(maker))
+    if not stamp.exists() or stamp.read_bytes() != wanted:
+        print(f"Installing into {environment.name}. This takes a few minutes.", file=sys.stderr)
+        pip = (python, "-m", "pip", "install", "--quiet", "--no-compile")
+        run(*pip, TESTED_TORCH, "--editable", f"{ROOT}{extras}")
+        stamp.write_bytes(wanted)
+    return python
+
+
+def install_newest(extras: str = "") -> Path:
+    return install(ENVIRONMENT, extras, NEWEST_PYTHON, "3.13", SLICERS_PYTHON)
 
 
 def install_test_libraries() -> None:
@@ -47,19 +73,28 @@ def install_test_libraries() -> None:
         run(*apt, "install", "-qq", "-y", *missing, "libgl1-mesa-dri", "fonts-dejavu-core")
 
 
-def run(*command: object, cwd: Path | None = None) -> None:
-    if status := subprocess.call([str(word) for word in command], cwd=cwd):
+def test(*arguments: str) -> None:
+    """The engine runs on the newest libraries, and the modules on those that Slicer ships."""
+    install_test_libraries()
+    slicers = install(SLICERS_ENVIRONMENT, "[test,slicer]", SLICERS_PYTHON)
+    pytest = ("-m", "pytest", "--numprocesses=2", "--dist=worksteal", *arguments)
+    statuses = {
+        subprocess.call([python, *pytest, "-m", marks], cwd=ROOT)
+        for python, marks in ((install_newest("[test]"), "not slicer"), (slicers, "slicer or both"))
+    }
+    sys.exit(max(statuses - {NO_TESTS}, key=abs, default=NO_TESTS))
+
+
+def run(*command: object) -> None:
+    if status := subprocess.call([str(word) for word in command]):
         sys.exit(status)
 
 
 def main(command: str = "--help", *arguments: str) -> None:
     if command == "test":
-        install_test_libraries()
-        install("[test]")
-        run(PYTHON, "-m", "pytest", "--numprocesses=2", "--dist=worksteal", *arguments, cwd=ROOT)
+        test(*arguments)
     else:
-        install("")
-        run(PYTHON, "-m", "radpathseg", command, *arguments)
+        run(install_newest(), "-m", "radpathseg", command, *arguments)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import settings
@@ -8,9 +9,25 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
+MODULE_TESTS = [
+    "test_installation.py", "test_large_images.py", "test_panel_files.py", "test_panels.py",
+    "test_refinement.py", "test_worklist.py",
+]  # fmt: skip
+FILE_TESTS = ["test_dicom.py", "test_formats.py", "test_geometry.py", "test_slides.py"]
+"""These depend most on the libraries that Slicer ships in older versions."""
+collect_ignore = [] if find_spec("slicer") else MODULE_TESTS
+
+
+def pytest_itemcollected(item):
+    if item.path.name in MODULE_TESTS or "application" in item.fixturenames:
+        item.add_marker("slicer")
+    elif item.path.name in FILE_TESTS:
+        item.add_marker("both")
+
 
 @pytest.fixture(scope="session")
 def application(tmp_path_factory):
+    pytest.importorskip("slicer")
     from standins import application
 
     application.start(tmp_path_factory.mktemp("slicer"))

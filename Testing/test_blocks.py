@@ -6,9 +6,9 @@ from math import sqrt
 
 import pytest
 import torch
-from monai.losses import DiceCELoss
 from torch.nn import functional as F
 
+from monai_peer import monai
 from radpathseg.networks.config import DRANetConfig, DSUNETRConfig
 from radpathseg.networks.detail import LightDetail
 from radpathseg.networks.dra_net import RegionalMixer
@@ -203,7 +203,9 @@ REVIEWED, LABELS = torch.ones(2, 4, dtype=torch.bool), torch.eye(4)[1:]
 @pytest.mark.parametrize("pooled", [False, True])
 def test_dice_ce_loss_is_monais(pooled):
     logits, classes = torch.randn(2, 4, 3, 5, 5), torch.randint(4, (2, 3, 5, 5), dtype=torch.uint8)
-    reference = DiceCELoss(include_background=False, to_onehot_y=True, softmax=True, batch=pooled)
+    reference = monai.losses.DiceCELoss(
+        include_background=False, to_onehot_y=True, softmax=True, batch=pooled
+    )
     close(
         dice_ce_loss(logits, classes, REVIEWED, LABELS, pooled=pooled),
         reference(logits, classes[:, None].long()),

@@ -143,7 +143,9 @@ def test_slicers_packages_stay_and_a_wheel_and_a_git_install_segment(tmp_path):
     assert all(p in after for p in before if p["name"] not in ("pip", "setuptools"))
 
     release, clone = tmp_path / "SlicerRadPathSeg", tmp_path / "clone"
-    shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns(".venv", ".git", ".*_cache", "dist"))
+    shutil.copytree(
+        ROOT, clone, ignore=shutil.ignore_patterns(".venv*", ".git", ".*_cache", "dist")
+    )
     git = ("git", "-C", clone, "-c", "user.name=Test", "-c", "user.email=test@example.org")
     for words in ("init", "add --all", "commit -m one", "commit --allow-empty -m two"):
         run(*git, *words.split())

@@ -3,11 +3,11 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from monai import metrics as monai
 from scipy import ndimage
 
 import radpathseg
 from helpers import write
+from monai_peer import monai
 from radpathseg.cohort.summary import summarise
 from radpathseg.geometry import Geometry
 from radpathseg.image import Image
@@ -56,18 +56,18 @@ def test_scores_are_monais(seed, flat):
     )
     pair = [torch.tensor(a)[None, None] for a in (found, true)]
     options = {"include_background": True, "spacing": spacing}
-    confusion = monai.get_confusion_matrix(*(mask.float() for mask in pair))
+    confusion = monai.metrics.get_confusion_matrix(*(mask.float() for mask in pair))
     expected = {
-        "dice": monai.compute_dice(*pair),
-        "iou": monai.compute_iou(*pair),
-        "hd95": monai.compute_hausdorff_distance(*pair, percentile=95, **options),
-        "hausdorff": monai.compute_hausdorff_distance(*pair, **options),
-        "mean_surface_distance": monai.compute_average_surface_distance(
+        "dice": monai.metrics.compute_dice(*pair),
+        "iou": monai.metrics.compute_iou(*pair),
+        "hd95": monai.metrics.compute_hausdorff_distance(*pair, percentile=95, **options),
+        "hausdorff": monai.metrics.compute_hausdorff_distance(*pair, **options),
+        "mean_surface_distance": monai.metrics.compute_average_surface_distance(
             *pair, symmetric=True, **options
         ),
-        "surface_dice": monai.compute_surface_dice(*pair, [2.0], **options),
+        "surface_dice": monai.metrics.compute_surface_dice(*pair, [2.0], **options),
     } | {
-        k: monai.compute_confusion_matrix_metric(k, confusion)
+        k: monai.metrics.compute_confusion_matrix_metric(k, confusion)
         for k in ("precision", "recall", "specificity")
     }
     assert {k: getattr(row, k) for k in expected} == pytest.approx(

@@ -84,12 +84,10 @@ def nnunet(model: str, case: Case, folder: Path, data: Path) -> Work:
 
 def monai_pipeline(model: str, case: Case, folder: Path, data: Path) -> Work:
     """Our CT weights and patch, between MONAI's transforms as its tutorials arrange them."""
-    from monai import transforms as t
-    from monai.inferers import sliding_window_inference
-
+    from monai_peer import monai
     from radpathseg.model.weights import load_network
 
-    opened = open_model(model)
+    opened, t = open_model(model), monai.transforms
     settings, network = opened.description.preprocessing, load_network(opened).to(DEVICE)
     before = t.Compose([
         t.LoadImaged("image", ensure_channel_first=True),
@@ -107,7 +105,7 @@ def monai_pipeline(model: str, case: Case, folder: Path, data: Path) -> Work:
     @torch.no_grad()
     def work() -> None:
         item = before({"image": case[0][0]})
-        logits = sliding_window_inference(
+        logits = monai.inferers.sliding_window_inference(
             item["image"][None].to(DEVICE), settings.patch_kji, 4, network, mode="gaussian"
         )
         after(item | {"labels": logits[0]})
@@ -117,9 +115,10 @@ def monai_pipeline(model: str, case: Case, folder: Path, data: Path) -> Work:
 
 def unet(model: str, case: Case, folder: Path, data: Path) -> Work:
     """Ronneberger's widths, untrained, on the whole picture."""
-    from monai.networks.nets import BasicUNet
+    from monai_peer import monai
 
-    network = BasicUNet(2, 3, 1, (64, 128, 256, 512, 1024, 64), "relu", "batch").eval().to(DEVICE)
+    widths = (64, 128, 256, 512, 1024, 64)
+    network = monai.networks.nets.BasicUNet(2, 3, 1, widths, "relu", "batch").eval().to(DEVICE)
 
     @torch.no_grad()
     def work() -> None:
@@ -144,14 +143,14 @@ def our_metrics(model: str, case: Case, folder: Path, data: Path) -> Work:
 
 
 def monai_metrics(model: str, case: Case, folder: Path, data: Path) -> Work:
-    from monai.metrics import compute_dice, compute_hausdorff_distance
+    from monai_peer import monai
 
     def score(
         found: np.ndarray, true: np.ndarray, spacing: tuple[float, ...]
     ) -> tuple[float, float]:
         pair = [torch.from_numpy(mask)[None, None] for mask in (found, true)]
-        hd95 = compute_hausdorff_distance(*pair, True, percentile=95, spacing=spacing)
-        return compute_dice(*pair).item(), hd95.item()
+        hd95 = monai.metrics.compute_hausdorff_distance(*pair, True, percentile=95, spacing=spacing)
+        return monai.metrics.compute_dice(*pair).item(), hd95.item()
 
     return lambda: _each_organ(model, case, score)
 
@@ -194,23 +193,20 @@ def our_training(model: str, case: Case, folder: Path, data: Path) -> Work:
 
 def monai_training(model: str, case: Case, folder: Path, data: Path) -> Work:
     """MONAI's plain data set reads and resamples a file for each patch."""
-    from monai.data import Dataset
+    from monai_peer import monai
 
-    return _monai_steps(model, data, Dataset)
+    return _monai_steps(model, data, monai.data.Dataset)
 
 
 def monai_cached_training(model: str, case: Case, folder: Path, data: Path) -> Work:
-    from monai.data import CacheDataset
+    from monai_peer import monai
 
-    return _monai_steps(model, data, partial(CacheDataset, progress=False))
+    return _monai_steps(model, data, partial(monai.data.CacheDataset, progress=False))
 
 
 def _monai_steps(model: str, data: Path, data_set: Callable[..., Any]) -> Work:
     """The same network, patch and batch in float32."""
-    from monai import transforms as t
-    from monai.data import DataLoader
-    from monai.losses import DiceCELoss
-
+    from monai_peer import monai
     from radpathseg.model.weights import new_network
 
     description, keys, modes = (
@@ -219,6 +215,7 @@ def _monai_steps(model: str, data: Path, data_set: Callable[..., Any]) -> Work:
         ("bilinear", "nearest"),
     )
     settings, values = description.preprocessing, [x.value for x in description.labels]
+    t = monai.transforms
     transform = t.Compose(
         [
             t.LoadImaged(keys, ensure_channel_first=True),
@@ -240,11 +237,13 @@ def _monai_steps(model: str, data: Path, data_set: Callable[..., Any]) -> Work:
     items = [
         {"image": inputs[0], "label": labels} for inputs, labels in cases(data, model, "train")[:4]
     ]
-    loader = DataLoader(data_set(items, transform), batch_size=TRAINING_BATCH, shuffle=True)
+    loader = monai.data.DataLoader(
+        data_set(items, transform), batch_size=TRAINING_BATCH, shuffle=True
+    )
     network = new_network(description).to(DEVICE, memory_format=torch.contiguous_format)
     optimiser, loss = (
         torch.optim.AdamW(network.parameters()),
-        DiceCELoss(to_onehot_y=True, softmax=True),
+        monai.losses.DiceCELoss(to_onehot_y=True, softmax=True),
     )
 
     def work() -> None:

@@ -2,15 +2,13 @@
 
 import time
 from collections.abc import Callable, Generator
-from typing import Generic, TypeVar
 
-T = TypeVar("T")
-Work = Generator[None, None, T]
+type Work[T] = Generator[None, None, T]
 """Yields wherever it can be left for a while, and returns its result."""
 TURN_SECONDS = 0.03
 
 
-class Steps(Generic[T]):
+class Steps[T]:
     result: T
 
     def __init__(self, work: Work[T]) -> None:
@@ -29,7 +27,7 @@ class Steps(Generic[T]):
         return False
 
 
-def unless(changed: Callable[[], bool], work: Work[T]) -> Work[T | None]:
+def unless[T](changed: Callable[[], bool], work: Work[T]) -> Work[T | None]:
     """Gives up, with None, where what the work reads has changed between two turns."""
     steps = Steps(work)
     while not steps.advance():
@@ -39,7 +37,7 @@ def unless(changed: Callable[[], bool], work: Work[T]) -> Work[T | None]:
     return steps.result
 
 
-def at_once(work: Work[T]) -> T:
+def at_once[T](work: Work[T]) -> T:
     steps = Steps(work)
     while not steps.advance():
         pass

@@ -4,11 +4,10 @@ import json
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 from radpathseg.errors import RadPathSegError
 
-T = TypeVar("T")
 MAX_TEXT_BYTES = 20_000_000
 
 
@@ -24,7 +23,7 @@ def require(condition: object, message: str) -> None:
         raise ValueError(message)
 
 
-def parse(kind: type[T], data: object, source: object) -> T:
+def parse[T](kind: type[T], data: object, source: object) -> T:
     """Build a `kind` from plain data, or say what is wrong with `source`."""
     from pydantic import ValidationError
 

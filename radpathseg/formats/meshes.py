@@ -15,7 +15,7 @@ from vtkmodules.vtkFiltersCore import (
     vtkPolyDataNormals,
     vtkWindowedSincPolyDataFilter,
 )
-from vtkmodules.vtkFiltersGeneral import vtkTransformPolyDataFilter
+from vtkmodules.vtkFiltersGeneral import vtkTransformFilter
 from vtkmodules.vtkIOExport import vtkGLTFExporter
 from vtkmodules.vtkIOGeometry import vtkSTLWriter
 from vtkmodules.vtkRenderingCore import vtkActor, vtkPolyDataMapper, vtkRenderer, vtkRenderWindow
@@ -86,6 +86,6 @@ def surface_of(segment: Segment, ijk_to_space: np.ndarray) -> Any:
     normals = vtkPolyDataNormals(
         splitting=False, flip_normals=bool(np.linalg.det(ijk_to_space) < 0)
     )
-    cubes >> smooth >> vtkTransformPolyDataFilter(transform=transform) >> normals
+    cubes >> smooth >> vtkTransformFilter(transform=transform) >> normals
     normals.Update()
     return normals.GetOutput()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import permutations
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from radpathseg.geometry import Geometry
 if TYPE_CHECKING:
     from torch import Tensor
 
-T = TypeVar("T")
 THICKER = 1.2
 """An axis runs across slices if its spacing is this many times the next largest."""
 
@@ -44,11 +43,11 @@ class Orientation:
         back = (self.order.index(axis) + 1 for axis in range(3))
         return tensor.flip([n + 1 for n in self.flips]).permute(0, *back)
 
-    def in_model_order(self, values: tuple[T, ...]) -> tuple[T, T, T]:
+    def in_model_order[T](self, values: tuple[T, ...]) -> tuple[T, T, T]:
         k, j, i = (values[axis] for axis in self.order)
         return k, j, i
 
-    def in_image_order(self, values: tuple[T, ...]) -> tuple[T, T, T]:
+    def in_image_order[T](self, values: tuple[T, ...]) -> tuple[T, T, T]:
         k, j, i = (values[self.order.index(axis)] for axis in range(3))
         return k, j, i
 

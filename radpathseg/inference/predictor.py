@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
-from typing import TypeVar
 
 import numpy as np
 import psutil
@@ -32,7 +31,6 @@ ROI_CONTEXT = 0.5
 """The model also sees this share of a patch around an ROI."""
 DEFAULTS = Options()
 FULL_GPU = "The GPU ran out of memory, so the CPU did the work."
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -141,7 +139,7 @@ class Predictor:
         with torch.no_grad():
             tiles.run(model.inference.fast, silent, self._found)
 
-    def _where_there_is_room(self, work: Callable[[Device], T], notes: list[str]) -> T:
+    def _where_there_is_room[T](self, work: Callable[[Device], T], notes: list[str]) -> T:
         try:
             return work(self.device)
         except torch.OutOfMemoryError:

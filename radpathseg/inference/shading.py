@@ -23,7 +23,7 @@ def remove_shading(tensor: Tensor, inside: Tensor) -> None:
     voxels = inside.nonzero()
     if len(voxels) < 10 * len(POWERS):
         return
-    chosen = voxels[np.random.default_rng(0).permutation(len(voxels))[:SAMPLES]]
+    chosen = voxels[torch.from_numpy(np.random.default_rng(0).permutation(len(voxels))[:SAMPLES])]
     k, j, i = chosen.T
     samples, places = tensor[:, k, j, i].cpu().numpy(), chosen.cpu().numpy()
     centre, spread = places.mean(axis=0), places.std(axis=0) + 1

@@ -59,7 +59,7 @@ class Patches(Dataset[Batch]):
     def __getitem__(self, step: int) -> Batch:
         random = np.random.default_rng([self.plan.schedule.seed, self.rank, step])
         drawn = random.choice(len(self.cases), self.plan.schedule.batch, p=self.chances)
-        cases = [self.cases[n] for n in drawn]
+        cases = [self.cases[n] for n in drawn.tolist()]
         images, classes = zip(*(self._patch(case, random) for case in cases), strict=True)
         image = torch.stack([x.movedim(0, -1) for x in images]).movedim(-1, 1)
         return Batch(image, torch.stack(classes), torch.tensor([case.reviewed for case in cases]))
