@@ -63,6 +63,10 @@ def install_newest(extras: str = "") -> Path:
     return install(ENVIRONMENT, extras, NEWEST_PYTHON, "3.13", SLICERS_PYTHON)
 
 
+def install_slicers() -> Path:
+    return install(SLICERS_ENVIRONMENT, "[test,slicer]", SLICERS_PYTHON)
+
+
 def install_test_libraries() -> None:
     if not shutil.which("apt-get"):
         return
@@ -76,11 +80,11 @@ def install_test_libraries() -> None:
 def test(*arguments: str) -> None:
     """The engine runs on the newest libraries, and the modules on those that Slicer ships."""
     install_test_libraries()
-    slicers = install(SLICERS_ENVIRONMENT, "[test,slicer]", SLICERS_PYTHON)
+    newest, slicers = install_newest("[test]"), install_slicers()
     pytest = ("-m", "pytest", "--numprocesses=2", "--dist=worksteal", *arguments)
     statuses = {
         subprocess.call([python, *pytest, "-m", marks], cwd=ROOT)
-        for python, marks in ((install_newest("[test]"), "not slicer"), (slicers, "slicer or both"))
+        for python, marks in ((newest, "not slicer"), (slicers, "slicer or both"))
     }
     sys.exit(max(statuses - {NO_TESTS}, key=abs, default=NO_TESTS))
 
