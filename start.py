@@ -95,6 +95,8 @@ def run(*command: object) -> None:
 
 
 def main(command: str = "--help", *arguments: str) -> None:
+    # Installing compiles nothing, so without this each process would compile torch again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if command == "test":
         test(*arguments)
     else:
