@@ -18,6 +18,11 @@ FILE_TESTS = ["test_dicom.py", "test_formats.py", "test_geometry.py", "test_slid
 collect_ignore = [] if find_spec("slicer") else MODULE_TESTS
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests start first, so that neither process is left to finish alone."""
+    items.sort(key=lambda item: item.path.name not in ("test_installation.py", "test_networks.py"))
+
+
 def pytest_itemcollected(item):
     if item.path.name in MODULE_TESTS or "application" in item.fixturenames:
         item.add_marker("slicer")
