@@ -41,7 +41,6 @@ def nnunet(model: str, case: Case, folder: Path, data: Path) -> Work:
         extract_fingerprint_dataset,
         plan_experiment_dataset,
     )
-    from nnunetv2.imageio.simpleitk_reader_writer import SimpleITKIO
     from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
     from nnunetv2.utilities.get_network_from_plans import get_network_from_plans
     from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
@@ -76,7 +75,7 @@ def nnunet(model: str, case: Case, folder: Path, data: Path) -> Work:
         network.to(DEVICE)(torch.zeros(1, len(case[0]), *setup.patch_size, device=DEVICE))
 
     def work() -> None:
-        image, properties = SimpleITKIO().read_images([str(path) for path in case[0]])
+        image, properties = plans.image_reader_writer_class().read_images(list(map(str, case[0])))
         predictor.predict_single_npy_array(image, properties, None, str(folder / "labels"))
 
     return work
