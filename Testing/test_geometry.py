@@ -21,7 +21,6 @@ from radpathseg.image import Image
 from radpathseg.inference.orientation import Orientation
 from radpathseg.inference.prepare import resample
 from radpathseg.inference.restore import restore
-from radpathseg.inference.tiles import tile_starts
 from radpathseg.roi import inside_roi
 from radpathseg.segmentation import Mask, label_boxes
 
@@ -91,14 +90,6 @@ def test_restoring_by_boxes_equals_the_argmax_of_the_whole_interpolation(random,
     box = (slice(0, 8), slice(0, 9), slice(0, 10))
     got = restore(p, p.argmax(0).numpy().astype(np.uint8), box, (8, 9, 10), target, [2, 7, 300])
     assert np.mean(got == np.array([0, 2, 7, 300])[expected]) > 0.995
-
-
-@given(st.integers(0, 40), st.integers(1, 99), st.integers(1, 30), st.sampled_from([0, 0.25, 0.5]))
-def test_tiles_cover_the_region_and_stay_inside(start, length, size, overlap):
-    limit = max(start + length + 3, size)
-    starts = tile_starts(start, start + length, size, limit, overlap)
-    assert 0 <= starts[0] <= start and start + length <= starts[-1] + size <= limit
-    assert all(0 < step <= size for step in np.diff(starts))
 
 
 @given(seeds)

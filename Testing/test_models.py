@@ -113,3 +113,4 @@ def test_what_the_first_release_stored_is_read_whole(name, kind):
     assert holds(json.loads(to_json(read)), stored)
     model = getattr(read, "model", read)
     assert not model.preprocessing.remove_shading and not model.inference.scout_slices
+    assert not model.inference.fast.aimed

@@ -136,7 +136,7 @@ class Predictor:
         tiles = TiledPrediction(
             self.network, model, self.device, noise.to(self.device.torch_device)
         )
-        with torch.no_grad():
+        with torch.inference_mode():
             tiles.run(model.inference.fast, silent, self._found)
 
     def _where_there_is_room[T](self, work: Callable[[Device], T], notes: list[str]) -> T:
@@ -150,7 +150,7 @@ class Predictor:
             notes.append(FULL_GPU)
         return work(choose_device("cpu"))
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _predict(
         self, device: Device, image: Image, grid: Grid, options: Options, progress: Progress
     ) -> tuple[np.ndarray, Box] | None:

@@ -1,7 +1,7 @@
 """Predicts in Gaussian-weighted tiles.
 
 A volume gets two passes: tiles that barely overlap find the structures, and then
-overlapping and mirrored tiles are spent only on them.
+overlapping, mirrored or aimed tiles are spent only on them.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,22 +14,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from radpathseg.geometry import Box, bounding_box, grown, intersection, union
+from radpathseg.geometry import Box, bounding_box, intersection, union
+from radpathseg.inference.aiming import aimed_tiles
 from radpathseg.inference.device import Device
+from radpathseg.inference.layout import Layout
 from radpathseg.inference.prepare import BODY_LEVEL, to_unit_rgb
 from radpathseg.model.description import Description, Effort
 from radpathseg.progress import Progress, part
 from radpathseg.tissue import is_glass
 
-BATCH_VOXELS = {"cpu": 2**18, "mps": 2**21, "cuda": 2**23}
+BATCH_VOXELS = {"cpu": 400_000, "mps": 2**21, "cuda": 2**23}
 SIGMA_PER_TILE = 1 / 6
 SCOUT_SHARE, FIRST_PASS_SHARE = 0.1, 0.4
 FIRST_PASS_WEIGHT = 0.5
 """For tiles that were placed blindly, and so may cut a structure."""
 CONTEXT_PER_PATCH = 1 / 12
 """The second pass reaches this far beyond what the first found."""
-EDGE = 2
-"""Within this many voxels of a tile's side, a structure counts as cut by it."""
 
 Find = Callable[[Tensor], np.ndarray]
 """Turns probabilities into a mask of what is worth another pass."""
@@ -46,15 +46,6 @@ def class_probabilities(logits: Tensor, model: Description) -> Tensor:
     # For one label this is its sigmoid; for several it lets them compete.
     classes = torch.cat([torch.zeros_like(scores[:1]), scores[:count]]).softmax(0)
     return torch.cat([classes, scores[count:].sigmoid()])
-
-
-def tile_starts(start: int, stop: int, size: int, limit: int, overlap: float) -> list[int]:
-    """Evenly spread tiles of `size` that cover `start` to `stop` and stay within 0 to `limit`."""
-    spare = stop - start - size
-    if spare <= 0:
-        return [min(max(start + spare // 2, 0), limit - size)]
-    steps = ceil(spare / max(int(size * (1 - overlap)), 1))
-    return [start + round(n * spare / steps) for n in range(steps + 1)]
 
 
 def mirrorings(axes: Sequence[int], count: int) -> list[tuple[int, ...]]:
@@ -81,25 +72,34 @@ class TiledPrediction:
         self.inside = tuple(slice(s // 2, s // 2 + n) for s, n in zip(spare, shape, strict=True))
         self.image = F.pad(image, [n for s in spare[::-1] for n in (s // 2, s - s // 2)])
         self.shape = tuple(self.image.shape[1:])
+        self.whole = tuple(slice(0, n) for n in self.shape)
         self.sums = image.new_zeros(len(model.labels) + 1 + model.finds_objects, *self.shape)
         self.weights = image.new_zeros(self.shape)
-        self.gaussian = _gaussian(self.size).to(image.device)
+        context = tuple(round(n * CONTEXT_PER_PATCH) for n in patch)
+        self.layout = Layout(self.shape, self.size, context)
+        self.bells = [_bell(size) for size in self.size]
+        self.gaussian = torch.einsum("k,j,i->kji", *self.bells).to(image.device)
         self.batch = max(BATCH_VOXELS[image.device.type] // prod(self.size), 1)
 
     def run(self, effort: Effort, progress: Progress, find: Find) -> Tensor:
-        whole = tuple(slice(0, n) for n in self.shape)
         flips = mirrorings(self.model.preprocessing.mirror_axes, effort.mirrorings)
         if self.model.is_2d:
-            boxes = [box for box in self._cover(whole, effort.overlap) if not self._is_blank(box)]
+            boxes = [
+                box
+                for box in self.layout.cover(self.whole, effort.overlap)
+                if not self._is_blank(box)
+            ]
         else:
             scouted = self._scouted(find, part(progress, 0, SCOUT_SHARE))
             searched, weight = (scouted, 1.0) if scouted else (self._searched(), FIRST_PASS_WEIGHT)
             finding = part(progress, SCOUT_SHARE, FIRST_PASS_SHARE)
             found = self._first_pass(searched, weight, find, finding)
+            if effort.aimed:
+                found = self._followed(found, searched, find, part(finding, 1, 1))
+                boxes = self._aimed(found, effort)
+            else:
+                boxes = self._grid(found, searched, effort)
             progress = part(progress, FIRST_PASS_SHARE, 1)
-            region = self._worth_refining(found, searched)
-            covering = self._cover(region, effort.overlap) if region else []
-            boxes = [box for box in covering if found[box].any()]
         self._add(list(product(boxes, flips)), 1.0, "Segmenting", progress)
         return self._probabilities(out=self.sums)[(slice(None), *self.inside)]
 
@@ -108,9 +108,34 @@ class TiledPrediction:
     ) -> np.ndarray:
         # Mirrored where that is allowed, so that the two passes are two views.
         view = tuple(self.model.preprocessing.mirror_axes)
-        tiles = [(box, view) for box in self._cover(searched, 0) if not self._is_blank(box)]
+        tiles = [(box, view) for box in self.layout.cover(searched, 0) if not self._is_blank(box)]
         self._add(tiles, weight, "Finding", progress)
         return find(self._probabilities())
+
+    def _grid(self, found: np.ndarray, searched: Box, effort: Effort) -> list[Box]:
+        region = self.layout.around(found, searched)
+        covering = self.layout.cover(region, effort.overlap) if region else []
+        return [box for box in covering if found[box].any()]
+
+    def _followed(
+        self, found: np.ndarray, searched: Box, find: Find, progress: Progress
+    ) -> np.ndarray:
+        """Look further until no structure ends at the edge of what has been seen."""
+        seen = np.zeros_like(found)
+        seen[searched] = True
+        while boxes := self.layout.following(found, seen):
+            self._add([(box, ()) for box in boxes], 1.0, "Following", progress)
+            for box in boxes:
+                seen[box] = True
+            found = find(self._probabilities())
+        return found
+
+    def _aimed(self, found: np.ndarray, effort: Effort) -> list[Box]:
+        region = self.layout.around(found, self.whole)
+        if region is None:
+            return []
+        count = ceil(effort.aimed * len(self._grid(found, self.whole, effort)))
+        return aimed_tiles(self.sums, self.weights, self.bells, region, count)
 
     def _scouted(self, find: Find, progress: Progress) -> Box | None:
         """The tiles, through all slices, around what a few evenly spread slices show."""
@@ -126,41 +151,10 @@ class TiledPrediction:
         box = bounding_box(scout._first_pass(scout._searched(), 1.0, find, progress))
         if box is None:
             return None
-        return union(*self._cover((slice(0, self.shape[0]), *box[1:]), 0))
+        return union(*self.layout.cover((slice(0, self.shape[0]), *box[1:]), 0))
 
     def _searched(self) -> Box:
-        """As few tiles as leave no more than the allowed rim, in the middle."""
-        rims = self.model.inference.unsearched_kji
-        spans = (
-            min(max(ceil((n - 2 * rim) / size), 1) * size, n)
-            for n, rim, size in zip(self.shape, rims, self.size, strict=True)
-        )
-        return tuple(
-            slice((n - s) // 2, (n - s) // 2 + s) for n, s in zip(self.shape, spans, strict=True)
-        )
-
-    def _worth_refining(self, found: np.ndarray, searched: Box) -> Box | None:
-        """Where a structure reaches the edge of what was searched, it may go on to the image's."""
-        box = bounding_box(found)
-        if box is None:
-            return None
-        margins = tuple(round(n * CONTEXT_PER_PATCH) for n in self.model.preprocessing.patch_kji)
-        return tuple(
-            slice(
-                s.start if own.start > seen.start + EDGE else 0,
-                s.stop if own.stop < seen.stop - EDGE else n,
-            )
-            for own, s, seen, n in zip(
-                box, grown(box, margins, self.shape), searched, self.shape, strict=True
-            )
-        )
-
-    def _cover(self, region: Box, overlap: float) -> list[Box]:
-        along = (
-            [slice(n, n + size) for n in tile_starts(s.start, s.stop, size, limit, overlap)]
-            for s, size, limit in zip(region, self.size, self.shape, strict=True)
-        )
-        return list(product(*along))
+        return self.layout.middle(self.model.inference.unsearched_kji)
 
     def _is_blank(self, box: Box) -> bool:
         """Air or glass."""
@@ -206,9 +200,6 @@ def _tile_size(size: int, least: int, most: int, step: int) -> int:
     return min(max(ceil(size / step) * step, least), most)
 
 
-def _gaussian(size: tuple[int, ...]) -> Tensor:
-    k, j, i = (
-        ((torch.arange(n) - (n - 1) / 2) / (n * SIGMA_PER_TILE)).square().mul(-0.5).exp()
-        for n in size
-    )
-    return k[:, None, None] * j[:, None] * i
+def _bell(size: int) -> Tensor:
+    offsets = torch.arange(size) - (size - 1) / 2
+    return (offsets / (size * SIGMA_PER_TILE)).square().mul(-0.5).exp()

@@ -91,8 +91,11 @@ class Effort(Strict):
     overlap: float = 0.25
     mirrorings: int = 1
     """How many mirrored copies are averaged, the plain one included."""
+    aimed: float = 0.0
+    """Above 0, a volume gets only this share of the tiles, placed where the doubt is greatest."""
 
     def __post_init__(self) -> None:
+        require(0 <= self.aimed <= 1, "aimed must be 0 to 1")
         require(0 <= self.overlap <= 0.75, "overlap must be 0 to 0.75")
         require(1 <= self.mirrorings <= 8, "mirrorings must be 1 to 8")
 
