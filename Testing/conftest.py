@@ -13,7 +13,13 @@ MODULE_TESTS = [
     "test_installation.py", "test_large_images.py", "test_panel_files.py", "test_panels.py",
     "test_refinement.py", "test_worklist.py",
 ]  # fmt: skip
-FILE_TESTS = ["test_dicom.py", "test_formats.py", "test_geometry.py", "test_slides.py"]
+FILE_TESTS = [
+    "test_dicom.py",
+    "test_formats.py",
+    "test_geometry.py",
+    "test_slides.py",
+    "test_tiles.py",
+]
 """These depend most on the libraries that Slicer ships in older versions."""
 collect_ignore = [] if find_spec("slicer") else MODULE_TESTS
 

@@ -96,9 +96,8 @@ class TiledPrediction:
             found = self._first_pass(searched, weight, find, finding)
             if effort.aimed:
                 found = self._followed(found, searched, find, part(finding, 1, 1))
-                boxes = self._aimed(found, effort)
-            else:
-                boxes = self._grid(found, searched, effort)
+                searched = self.whole
+            boxes = self._second_pass(found, searched, effort)
             progress = part(progress, FIRST_PASS_SHARE, 1)
         self._add(list(product(boxes, flips)), 1.0, "Segmenting", progress)
         return self._probabilities(out=self.sums)[(slice(None), *self.inside)]
@@ -112,10 +111,15 @@ class TiledPrediction:
         self._add(tiles, weight, "Finding", progress)
         return find(self._probabilities())
 
-    def _grid(self, found: np.ndarray, searched: Box, effort: Effort) -> list[Box]:
+    def _second_pass(self, found: np.ndarray, searched: Box, effort: Effort) -> list[Box]:
         region = self.layout.around(found, searched)
-        covering = self.layout.cover(region, effort.overlap) if region else []
-        return [box for box in covering if found[box].any()]
+        if region is None:
+            return []
+        grid = [box for box in self.layout.cover(region, effort.overlap) if found[box].any()]
+        if not effort.aimed:
+            return grid
+        count = ceil(effort.aimed * len(grid))
+        return aimed_tiles(self.sums, self.weights, self.bells, region, count)
 
     def _followed(
         self, found: np.ndarray, searched: Box, find: Find, progress: Progress
@@ -129,13 +133,6 @@ class TiledPrediction:
                 seen[box] = True
             found = find(self._probabilities())
         return found
-
-    def _aimed(self, found: np.ndarray, effort: Effort) -> list[Box]:
-        region = self.layout.around(found, self.whole)
-        if region is None:
-            return []
-        count = ceil(effort.aimed * len(self._grid(found, self.whole, effort)))
-        return aimed_tiles(self.sums, self.weights, self.bells, region, count)
 
     def _scouted(self, find: Find, progress: Progress) -> Box | None:
         """The tiles, through all slices, around what a few evenly spread slices show."""
