@@ -100,9 +100,11 @@ def segmented(*, aimed, rim):
     return result.array, sum(int(s.split()[-1]) for s in stages if "tile 1 " in s)
 
 
-def test_fewer_aimed_tiles_give_the_grids_liver_even_where_it_was_not_searched_for():
-    (aimed, few), (grid, many) = (segmented(aimed=x, rim=20) for x in (True, False))
+def test_fewer_aimed_tiles_find_the_liver_even_where_it_was_not_searched_for():
+    liver = np.abs(abdomen().array - 110) < 25
+    liver[..., 75:] = False  # The spleen is as bright.
+    (aimed, few), (_, many) = (segmented(aimed=x, rim=20) for x in (True, False))
     assert few < many
-    assert dice(aimed == 6, grid == 6) > 0.95
+    assert dice(aimed == 6, liver) > 0.95
     followed, _ = segmented(aimed=True, rim=60)
-    assert dice(followed[..., :40] == 6, grid[..., :40] == 6) > 0.95
+    assert dice(followed[..., :40] == 6, liver[..., :40]) > 0.95
